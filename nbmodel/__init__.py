@@ -1,0 +1,1 @@
+"""See, diagnose, repair and compare neural networks."""

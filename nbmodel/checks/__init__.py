@@ -1,0 +1,1 @@
+"""Checks, one family a file: a graph in, problems out."""

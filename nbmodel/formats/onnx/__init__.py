@@ -1,0 +1,1 @@
+"""Read and write ONNX without loading its weights."""

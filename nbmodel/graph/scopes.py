@@ -1,0 +1,151 @@
+"""The tree of scopes, what each captures, and the earliest stage at which each node can run."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from nbmodel.graph.errors import NbmodelError
+from nbmodel.graph.node import MAIN
+from nbmodel.graph.snapshot import Graph, per_graph
+
+METADATA_KEY = "nbmodel.scopes"
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Capture:
+    name: str
+    source: str
+    """The id of the scope that makes the value."""
+    key: str
+    producer: str | None
+    """The id of the node that makes it; none for an input or an initializer."""
+
+
+@dataclass(frozen=True)
+class ScopeInfo:
+    id: str
+    parent: str | None
+    owner: str | None
+    attribute: str | None
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    initializers: tuple[str, ...]
+    captures: tuple[Capture, ...]
+    children: tuple[ScopeInfo, ...]
+
+    def walk(self) -> Iterator[ScopeInfo]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+@dataclass(frozen=True)
+class NodeInfo:
+    id: str
+    name: str
+    op: str
+    domain: str
+    scope: str
+    position: int
+    """Its place in the scope's list of nodes."""
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    depends_on: tuple[str, ...]
+    """The nodes, of this or an outer scope, that make its inputs and what its bodies capture."""
+    stage: int
+    """0, or one more than the latest stage that it depends on within its scope."""
+
+
+@dataclass(frozen=True, repr=False)
+class Scopes:
+    """Every scope of a model. Iterating gives them outside in; indexing takes an id."""
+
+    roots: tuple[ScopeInfo, ...]
+    """The main graph, then each local function."""
+    nodes: tuple[NodeInfo, ...]
+    cyclic: bool
+    """Whether nodes depend on each other in a circle, so that their stages mean nothing."""
+
+    @property
+    def main(self) -> ScopeInfo:
+        return self.roots[0]
+
+    def __iter__(self) -> Iterator[ScopeInfo]:
+        return (scope for root in self.roots for scope in root.walk())
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __getitem__(self, id: str) -> ScopeInfo:
+        return {scope.id: scope for scope in self}[id]
+
+    def __repr__(self) -> str:
+        return "\n".join(line for root in self.roots for line in _outline(root, 0))
+
+    def to_dict(self) -> dict[str, Any]:
+        if self.cyclic:
+            raise NbmodelError("The graph has a cycle, so no node on it has a stage. `nbmodel check` shows where.")
+        scopes = [
+            {name: value for name, value in vars(scope).items() if name != "children"}
+            | {"captures": [{"name": c.name, "from": c.source, "producer": c.producer} for c in scope.captures]}
+            for scope in self
+        ]
+        return _plain({"version": VERSION, "scopes": scopes, "nodes": [vars(node) for node in self.nodes]})
+
+    def to_json(self) -> str:
+        """The metadata as JSON text; docs/scopes.md has its schema."""
+        return json.dumps(self.to_dict())
+
+
+def _plain(data: Any) -> Any:
+    return json.loads(json.dumps(data))
+
+
+def _outline(scope: ScopeInfo, depth: int) -> Iterator[str]:
+    captures = ", ".join(f"{capture.name} (from {capture.source})" for capture in scope.captures)
+    yield "  " * depth + scope.id + (f": captures {captures}" if captures else "")
+    for child in scope.children:
+        yield from _outline(child, depth + 1)
+
+
+@per_graph
+def scopes_of(graph: Graph) -> Scopes:
+    index = graph.index
+    nodes: list[NodeInfo] = []
+    cyclic = False
+    for id, scope in index.scopes.items():
+        positions = {node.id: position for position, node in enumerate(scope.nodes)}
+        stages: dict[str, int] = {}
+        for node in index.order(id):
+            makers = dict.fromkeys(maker.id for key in index.needs(node) if (maker := index.producer(key)))
+            local = [maker for maker in makers if maker in positions]
+            cyclic |= any(maker not in stages for maker in local)
+            stage = stages[node.id] = max((stages.get(maker, 0) + 1 for maker in local), default=0)
+            place = positions[node.id]
+            nodes.append(
+                NodeInfo(
+                    node.id, node.name, node.op, node.domain, id, place, node.inputs, node.outputs, (*makers,), stage
+                )
+            )
+    return Scopes(tuple(_info(graph, id) for id in (MAIN, *(f.id for f in graph.functions))), tuple(nodes), cyclic)
+
+
+def _info(graph: Graph, id: str) -> ScopeInfo:
+    index = graph.index
+    scope = index.scopes[id]
+    captured = [index.values[key] for key in index.captures[id]]
+    return ScopeInfo(
+        id,
+        index.parent[id],
+        scope.owner,
+        scope.attribute,
+        tuple(value.name for value in scope.inputs),
+        tuple(value.name for value in scope.outputs),
+        tuple(tensor.name for tensor in scope.initializers),
+        tuple(Capture(v.name, v.scope, v.key, v.producer.id if v.producer else None) for v in captured),
+        tuple(_info(graph, body.id) for node in scope.nodes for body in node.bodies),
+    )
