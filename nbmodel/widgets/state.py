@@ -1,0 +1,154 @@
+"""The one observable state that the panels of a workbench share."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import traitlets
+
+from nbmodel.formats import Readable
+from nbmodel.graph import NbmodelError
+from nbmodel.model import History, Model, load
+from nbmodel.widgets.jobs import Jobs
+
+T = TypeVar("T")
+
+
+class State(traitlets.HasTraits):
+    """What is open, selected and known so far. Whatever describes a model is cleared in the step that replaces it."""
+
+    history: Any = traitlets.Any(None)
+    """The `History`, or None while nothing is open. Setting it is the one way to change `model`."""
+    model: Any = traitlets.Any(None, read_only=True)
+    shapes: Any = traitlets.Any(None)
+    """The model's shapes; None until they are inferred."""
+    findings: Any = traitlets.Any(None)
+    """The model's findings; None until they are known."""
+    checked = traitlets.Bool(False)
+    """Whether `findings` also holds what onnx.checker and onnxruntime say."""
+    report: Any = traitlets.Any(None)
+    """The latest comparison that was made for this model."""
+    selected = traitlets.Unicode(None, allow_none=True)
+    """A node's id."""
+    selected_value = traitlets.Unicode(None, allow_none=True)
+    """The key of an input, an output or any other value."""
+    highlight = traitlets.Tuple()
+    """The ids of nodes to light up."""
+    diff: Any = traitlets.Any(None)
+    """Two models, before and after, for the graph to show in one picture."""
+    overlay: Any = traitlets.Any(None)
+    """A title, and a number for each node id to colour the graph by."""
+    inputs: Any = traitlets.Any(None)
+    """What the executor feeds: an image, a folder or an .npz. None stands for the samples."""
+    error = traitlets.Unicode("")
+    """What went wrong in the last click or job, for the user."""
+
+    def __init__(self, model: Model | None = None) -> None:
+        super().__init__()
+        self.lock = threading.RLock()
+        """Held while a click or a result changes anything. JupyterLab delivers clicks on a thread of their own."""
+        self.jobs = Jobs()
+        self._started = False
+        if model is not None:
+            self.open(model)
+
+    @classmethod
+    def of(cls, source: State | Model | Readable | None) -> State:
+        if isinstance(source, State):
+            return source
+        return cls(source if source is None or isinstance(source, Model) else load(source))
+
+    def start(self) -> None:
+        """Work out shapes and findings from now on. Views call it once they are drawn, so that drawing comes first."""
+        if not self._started:
+            self._started = True
+            self._diagnose()
+
+    def open(self, model: Model) -> None:
+        """Begin a new history."""
+        with self.lock:
+            self.select()
+            self.history = History.of(model)
+
+    def push(self, model: Model) -> None:
+        """Make `model` the next step."""
+        with self.lock:
+            self.history = self.history.push(model)
+
+    def select(self, node: str | None = None, value: str | None = None) -> None:
+        with self.lock, self.hold_trait_notifications():
+            self.selected, self.selected_value = node, value
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        """For callbacks, where nobody would see an exception: takes the lock and shows what is raised as `error`."""
+        with self.lock:
+            try:
+                yield
+            except Exception as error:
+                self.error = _said(error)
+
+    def background(
+        self,
+        lane: str,
+        work: Callable[[threading.Event], T],
+        done: Callable[[T], None],
+        failed: Callable[[str], None] | None = None,
+    ) -> None:
+        """Call `work(stop)` on another thread, and then `done(result)` or `failed(message)` under `guard`.
+
+        Neither is called once `stop` is set: by the next job of the lane, by `jobs.cancel(lane)`, or by a new model.
+        """
+
+        def job(stop: threading.Event) -> None:
+            try:
+                result = work(stop)
+            except Exception as error:
+                with self.guard():
+                    if not stop.is_set():
+                        (failed or self._fail)(_said(error))
+            else:
+                with self.guard():
+                    if not stop.is_set():
+                        done(result)
+
+        self.jobs.start(lane, job)
+
+    def _fail(self, message: str) -> None:
+        self.error = message
+
+    @traitlets.observe("history")
+    def _follow_history(self, _: Any) -> None:
+        with self.lock:
+            model = self.history.current
+            if model is self.model:
+                return
+            self.jobs.cancel()
+            index = model.snapshot.index
+            with self.hold_trait_notifications():
+                self.set_trait("model", model)
+                self.shapes = self.findings = self.report = self.diff = self.overlay = None
+                self.checked, self.highlight, self.error = False, (), ""
+                if self.selected not in index.nodes:
+                    self.selected = None
+                if self.selected_value not in index.values:
+                    self.selected_value = None
+            self._diagnose()
+
+    def _diagnose(self) -> None:
+        model = self.model
+        if model is None or not self._started:
+            return
+
+        def inferred(shapes: Any) -> None:
+            self.background("diagnosis", lambda _: model.findings, lambda found: setattr(self, "findings", found))
+            self.shapes = shapes
+
+        self.background("diagnosis", lambda _: model.shapes, inferred)
+
+
+def _said(error: Exception) -> str:
+    return str(error) if isinstance(error, NbmodelError) else f"{type(error).__name__}: {error}"
