@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import traitlets
@@ -16,6 +17,17 @@ from nbmodel.widgets.jobs import Jobs
 
 T = TypeVar("T")
 
+UNDONE_KEPT = 4
+
+
+@dataclass(frozen=True)
+class Question:
+    """Something that is done only if the user clicks `answer`."""
+
+    text: str
+    answer: str
+    proceed: Callable[[], None]
+
 
 class State(traitlets.HasTraits):
     """What is open, selected and known so far. Whatever describes a model is cleared in the step that replaces it."""
@@ -23,6 +35,8 @@ class State(traitlets.HasTraits):
     history: Any = traitlets.Any(None)
     """The `History`, or None while nothing is open. Setting it is the one way to change `model`."""
     model: Any = traitlets.Any(None, read_only=True)
+    undone = traitlets.Tuple()
+    """The latest few models that were undone, newest first, so that two repairs can be compared."""
     shapes: Any = traitlets.Any(None)
     """The model's shapes; None until they are inferred."""
     findings: Any = traitlets.Any(None)
@@ -45,6 +59,9 @@ class State(traitlets.HasTraits):
     """What the executor feeds: an image, a folder or an .npz. None stands for the samples."""
     error = traitlets.Unicode("")
     """What went wrong in the last click or job, for the user."""
+    notice = traitlets.Unicode("")
+    """What the last click is doing, or has done."""
+    question: Any = traitlets.Any(None)
 
     def __init__(self, model: Model | None = None) -> None:
         super().__init__()
@@ -71,6 +88,7 @@ class State(traitlets.HasTraits):
         """Begin a new history."""
         with self.lock:
             self.select()
+            self.inputs = None
             self.history = History.of(model)
 
     def push(self, model: Model) -> None:
@@ -117,11 +135,21 @@ class State(traitlets.HasTraits):
 
         self.jobs.start(lane, job)
 
+    def perform(self, doing: str, work: Callable[[], T], done: Callable[[T], None]) -> None:
+        """The slow part of a click: `notice` says `doing` until the work, which runs in the background, has ended."""
+
+        def finish(result: T) -> None:
+            self.notice = ""
+            done(result)
+
+        self.notice = doing
+        self.background("click", lambda _: work(), finish)
+
     def _fail(self, message: str) -> None:
-        self.error = message
+        self.notice, self.error = "", message
 
     @traitlets.observe("history")
-    def _follow_history(self, _: Any) -> None:
+    def _follow_history(self, change: Any) -> None:
         with self.lock:
             model = self.history.current
             if model is self.model:
@@ -130,8 +158,9 @@ class State(traitlets.HasTraits):
             index = model.snapshot.index
             with self.hold_trait_notifications():
                 self.set_trait("model", model)
-                self.shapes = self.findings = self.report = self.diff = self.overlay = None
-                self.checked, self.highlight, self.error = False, (), ""
+                self.undone = _undone(change.old, change.new, self.undone)
+                self.shapes = self.findings = self.report = self.diff = self.overlay = self.question = None
+                self.checked, self.highlight, self.error, self.notice = False, (), "", ""
                 if self.selected not in index.nodes:
                     self.selected = None
                 if self.selected_value not in index.values:
@@ -148,6 +177,14 @@ class State(traitlets.HasTraits):
             self.shapes = shapes
 
         self.background("diagnosis", lambda _: model.shapes, inferred)
+
+
+def _undone(old: History | None, new: History, earlier: tuple[Model, ...]) -> tuple[Model, ...]:
+    if old is None or old.models[0] is not new.models[0]:
+        return ()
+    left = (old.current,) if new.position < old.position else ()
+    done = new.models[: new.position + 1]
+    return tuple(model for model in dict.fromkeys((*left, *earlier)) if model not in done)[:UNDONE_KEPT]
 
 
 def _said(error: Exception) -> str:

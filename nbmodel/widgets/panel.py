@@ -1,0 +1,159 @@
+"""The base of the panels: HTML that Python renders from the state, with clicks that come back as method calls."""
+
+from __future__ import annotations
+
+import itertools
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+import anywidget
+import htpy as h
+import traitlets
+
+from nbmodel.formats import Readable
+from nbmodel.graph import NbmodelError
+from nbmodel.graph.prose import shape_text
+from nbmodel.model import Model
+from nbmodel.widgets.markup import hint, prose
+from nbmodel.widgets.state import Question, State
+
+Action = Callable[..., object]
+_RENDERS_KEPT = 4
+"""A click may be on its way while the panel is redrawn, so the buttons of the last few renders still answer."""
+
+
+class Panel(anywidget.AnyWidget):
+    """Subclasses give `render`, and name in `follows` the traits of the state that it reads. htpy escapes all text."""
+
+    _esm = Path(__file__).with_name("panel.js")
+    _css = Path(__file__).with_name("panel.css")
+    follows: ClassVar[tuple[str, ...]] = ()
+
+    html = traitlets.Unicode().tag(sync=True)
+    shown = traitlets.Bool(True)
+    """A panel behind another tab does no work."""
+    figures: Any = traitlets.Any(())
+    """Plotly figures for the workbench to draw below the panel."""
+
+    def __init__(self, source: State | Model | Readable | None) -> None:
+        self.state = State.of(source)
+        self.clicked = False
+        """Whether a click in this panel is being handled right now."""
+        self._alone = self.state is not source
+        self._tokens = itertools.count()
+        self._actions: deque[dict[str, Action]] = deque(maxlen=_RENDERS_KEPT)
+        self._drawn_for = self.state.model
+        self.reset()
+        with self.state.lock:
+            super().__init__(html=self._html())
+            messages = ("error", "notice", "question") if self._alone else ()
+            self.state.observe(self.refresh, ["model", *self.follows, *messages])
+        self.observe(self.refresh, "shown")
+        self.on_msg(self._receive)
+        if self._alone:
+            self.state.start()
+
+    def render(self) -> h.Node:
+        raise NotImplementedError
+
+    def reset(self) -> None:
+        """Forget whatever was worked out for the previous model."""
+
+    def refresh(self, _: object = None) -> None:
+        with self.state.guard():
+            if self.state.model is not self._drawn_for:
+                # A late click on a button that was made for another model must do nothing.
+                self._drawn_for = self.state.model
+                self._actions.clear()
+                self.figures = ()
+                self.reset()
+            if self.shown:
+                self.html = self._html()
+
+    def _html(self) -> str:
+        self._actions.append({})
+        return str(h.fragment[h.div[self.message()] if self._alone else None, self.render()])
+
+    def _receive(self, _: object, content: dict[str, Any], _buffers: object) -> None:
+        state = self.state
+        with state.guard():
+            action = next((found[content["action"]] for found in self._actions if content["action"] in found), None)
+            if action is None:
+                return
+            state.error, state.notice, state.question = "", "", None
+            self.clicked = True
+            try:
+                action(**content["fields"])
+            finally:
+                self.clicked = False
+            self.refresh()
+
+    def bind(self, action: Action, *args: object) -> str:
+        """A token that calls `action(*args, **form_fields)`. Without `args` it also holds for later models."""
+        token = str(next(self._tokens)) if args else action.__name__
+        self._actions[-1][token] = partial(action, *args)
+        return token
+
+    def button(self, label: h.Node, action: Action, *args: object, look: str = "button", **attrs: Any) -> h.Element:
+        classes = "nbm-button nbm-primary" if look == "primary" else f"nbm-{look}"
+        return h.button(class_=classes, type="button", data_click=self.bind(action, *args), **attrs)[label]
+
+    def link(self, label: h.Node, action: Action, *args: object, **attrs: Any) -> h.Element:
+        return self.button(label, action, *args, look="link", **attrs)
+
+    def form(self, action: Action, *args: object, row: bool = True, live: bool = False) -> h.Element:
+        """A form whose fields become keyword arguments. A `live` one is sent whenever a field changes."""
+        return h.form(class_={"nbm-row": row}, data_submit=self.bind(action, *args), data_live=live, autocomplete="off")
+
+    def node_link(self, node_id: str) -> h.Element:
+        index = self.state.model.snapshot.index
+        return self.link(index.label(index.nodes[node_id]), self.state.select, node_id)
+
+    def shape(self, key: str) -> str:
+        return shape_text(self.state.shapes[key].shape) if self.state.shapes is not None else "…"
+
+    def save_form(self, label: str, suffix: str, write: Callable[[Path], object]) -> h.Element:
+        """A file name, made from the model's and `suffix`, and a button that writes the file."""
+        name = Path(self.state.model.name).stem + suffix
+        return self.form(self._save, write)[
+            h.input(".nbm-grow", name="path", value=name, required=True, aria_label=f"{label}: file name"),
+            h.button(".nbm-button")[label],
+        ]
+
+    def _save(self, write: Callable[[Path], object], path: str) -> None:
+        file = Path(path.strip()).expanduser().absolute()
+
+        def save() -> None:
+            self.state.perform(f"Writing `{file.name}`…", lambda: write(file), saved)
+
+        def saved(_: object) -> None:
+            self.state.notice = f"Saved `{file}`."
+
+        if file.is_dir():
+            raise NbmodelError(f"`{file}` is a folder. Add a file name.")
+        if file.exists():
+            self.state.question = Question(f"`{file}` exists. Replace it?", "Replace", save)
+        else:
+            save()
+
+    def message(self) -> h.Element | None:
+        """The error, question or notice that the last click led to."""
+        state = self.state
+        if state.error:
+            close = self.link("Dismiss", self._dismiss)
+            return h.div(".nbm-status.nbm-row.nbm-error", role="alert")[h.span(".nbm-grow")[prose(state.error)], close]
+        if question := state.question:
+            return h.div(".nbm-status.nbm-row.nbm-warning", role="alert")[
+                h.span(".nbm-grow")[prose(question.text)],
+                self.button(question.answer, lambda asked: asked.proceed(), question),
+                self.button("Cancel", self._dismiss),
+            ]
+        if state.notice:
+            return h.div(".nbm-status.nbm-row", role="status")[hint(state.notice)]
+        return None
+
+    def _dismiss(self) -> None:
+        """Every click clears the messages, so nothing is left to do."""
