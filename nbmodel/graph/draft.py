@@ -178,11 +178,13 @@ class Draft:
             wish = node.input(position) or f"{node.name or node.outputs[0]}_input{position}"
             self.set_input(node, position, self.constant(node, array, wish))
 
-    def forget_type(self, key: str) -> None:
-        """Drop what `value_info` says about a value."""
-        value = self.graph.index.values[key]
-        scope = self.scope(value.scope)
-        scope.value_info[:] = [info for info in scope.value_info if info.name != value.name]
+    def forget_type(self, *keys: str) -> None:
+        """Drop what `value_info` says about these values."""
+        values = [self.graph.index.values[key] for key in keys]
+        for id in {value.scope for value in values}:
+            names = {value.name for value in values if value.scope == id}
+            scope = self.scope(id)
+            scope.value_info[:] = [info for info in scope.value_info if info.name not in names]
 
     def redirect(self, key: str, name: str) -> None:
         """Let every node that reads `key` read `name`."""

@@ -34,11 +34,13 @@ class Edit:
     effect: Effect | None = None
     """If not that of the repair."""
     variant: str = ""
-    """Names this kind of edit among those of one repair. Only the first of a variant that works is offered."""
+    """Names this kind of edit among those of one repair. Only the best of a variant is offered."""
     rank: int = 0
     """Among edits of one effect, the lowest is best."""
     decided: bool = True
     """False where the file leaves the choice open: the edit is offered, and `repair()` does not apply it."""
+    exclusive: bool = False
+    """Whether the edit counts as decided only while no other exclusive edit works as well."""
 
 
 Proposer = Callable[[Graph, Problem], Iterable[Edit]]

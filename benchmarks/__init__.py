@@ -1,0 +1,1 @@
+"""Benchmarks beside the peers. Each topic is a module with a `run()` that yields rows."""

@@ -1,0 +1,119 @@
+"""Prove repairs: try each proposed edit on a copy, diagnose the copy, and rank the edits that work."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from nbmodel.checks import problems
+from nbmodel.checks.declarations import STALE
+from nbmodel.graph import Graph, NbmodelError, Problem, Severity, Value, edited
+from nbmodel.repairs.registry import Edit, Effect, RepairRule, all_repairs
+from nbmodel.shapes import infer
+
+MAX_TRIALS = 48
+"""Edits tried for one repair of one problem."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    edit: Edit
+    effect: Effect
+    result: Graph
+    solved: frozenset[tuple[str, str, str]]
+    """The identities of the problems that it removes."""
+    uncovered: int
+    """Faults that show only now. An edit that uncovers more than another has made some of them."""
+    outdated: int
+    """Stored shapes that it contradicts, and drops: weak evidence against it."""
+    decided: bool
+
+    @property
+    def order(self) -> tuple[int, ...]:
+        return not self.decided, self.effect == Effect.CHANGES, self.outdated > 0, self.edit.rank, -len(self.solved)
+
+
+def working_trials(graph: Graph, problem: Problem) -> list[Trial]:
+    """The edits that remove `problem` and add no other, best first."""
+    trials = [trial for rule in all_repairs() if problem.code in rule.answers for trial in _best(graph, problem, rule)]
+    fewest = min((trial.uncovered for trial in trials if trial.decided), default=None)
+    trials = [trial for trial in trials if fewest is None or trial.uncovered <= fewest]
+    rivals = [trial for trial in trials if trial.edit.exclusive and trial.decided]
+    rivals = [trial for trial in rivals if not trial.outdated] or rivals
+    if len(rivals) > 1:
+        trials = [replace(trial, decided=False) if trial.edit.exclusive else trial for trial in trials]
+    return sorted(trials, key=lambda trial: trial.order)
+
+
+def _best(graph: Graph, problem: Problem, rule: RepairRule) -> list[Trial]:
+    best: dict[str, Trial] = {}
+    tried = 0
+    for edit in _proposals(graph, problem, rule):
+        variant = edit.variant or edit.title
+        known = best.get(variant)
+        if known and not (known.uncovered or known.outdated):
+            continue
+        trial = _try(graph, problem, rule, edit)
+        if trial and (not known or (trial.uncovered, trial.outdated) < (known.uncovered, known.outdated)):
+            best[variant] = trial
+        if (tried := tried + 1) >= MAX_TRIALS:
+            break
+    return list(best.values())
+
+
+def _proposals(graph: Graph, problem: Problem, rule: RepairRule) -> Iterator[Edit]:
+    try:
+        yield from rule.propose(graph, problem) or ()
+    except Exception as error:
+        _report(rule, error)
+
+
+def _report(rule: RepairRule, error: Exception) -> None:
+    """A repair that fails costs its own offer, never the diagnosis. Our own error means that it does not apply."""
+    if not isinstance(error, NbmodelError):
+        warnings.warn(f"The repair {rule.name} failed, and is not offered: {error!r}", RuntimeWarning, stacklevel=2)
+
+
+def _try(graph: Graph, problem: Problem, rule: RepairRule, edit: Edit) -> Trial | None:
+    try:
+        result = edited(graph, edit.changes)
+    except Exception as error:
+        _report(rule, error)
+        return None
+    before = {old.identity for old in problems(graph)}
+    result, outdated = without_outdated(graph, result)
+    after = {new.identity: new for new in problems(result)}
+    new = [p for identity, p in after.items() if identity not in before and p.severity != Severity.NOTE]
+    if problem.identity in after or not all(_was_hidden(graph, problem, p) for p in new):
+        return None
+    solved = frozenset(before - after.keys())
+    return Trial(rule.name, edit, Effect(edit.effect or rule.effect), result, solved, len(new), outdated, edit.decided)
+
+
+def without_outdated(before: Graph, after: Graph) -> tuple[Graph, int]:
+    """`after` without the stored shapes that were not known to be wrong `before`, and are now; and their number."""
+    outdated = _stale(after) - _stale(before)
+    if outdated:
+        after = edited(after, [lambda draft: draft.forget_type(*outdated)])
+    return after, len(outdated)
+
+
+def _stale(graph: Graph) -> set[str]:
+    return {key for problem in problems(graph) if problem.code == STALE for key in problem.details["keys"]}
+
+
+def _was_hidden(graph: Graph, repaired: Problem, new: Problem) -> bool:
+    """Whether the check that finds `new` lacked the facts to find it in `graph`."""
+    index, shapes = graph.index, infer(graph)
+    if new.node and new.node.id not in index.nodes:
+        return False
+    keys = [*(key for key, _ in new.dims), *(c.key for c in new.culprits if isinstance(c, Value))]
+    if new.node:
+        keys += index.needs(index.nodes[new.node.id])
+        # A node that is malformed, or fails, is not looked at further.
+        if repaired.node and repaired.node.id == new.node.id and repaired.code != new.code:
+            keys += index.outputs[new.node.id]
+    facts = [shapes[key] for key in keys if key in shapes]
+    return any(not fact.elem_type or fact.shape is None or None in fact.shape for fact in facts)
