@@ -1,0 +1,70 @@
+// Shows the HTML that Python renders, and sends clicks and forms back. It knows nothing about models.
+
+// Updating in place keeps what the user has typed, opened, focused and scrolled to.
+function patchChildren(parent, wanted) {
+  const fresh = [...wanted.childNodes];
+  while (parent.childNodes.length > fresh.length) parent.lastChild.remove();
+  fresh.forEach((node, position) => {
+    const old = parent.childNodes[position];
+    if (!old) parent.append(node);
+    else if (old.nodeName !== node.nodeName || old.dataset?.key !== node.dataset?.key) old.replaceWith(node);
+    else if (node.nodeType === Node.TEXT_NODE) old.data = node.data;
+    else patchElement(old, node);
+  });
+}
+
+function patchElement(old, node) {
+  for (const name of old.getAttributeNames()) {
+    if (name !== "open" && !node.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of node.attributes) {
+    if (name !== "open" && old.getAttribute(name) !== value) old.setAttribute(name, value);
+  }
+  patchChildren(old, node);
+}
+
+function render({ model, el }) {
+  const root = el.appendChild(document.createElement("div"));
+  root.className = "nbm-panel";
+  root.dataset.lmSuppressShortcuts = "true";
+  const closeMenus = (except) => {
+    for (const menu of root.querySelectorAll(".nbm-menu[open]")) menu.open = menu.contains(except);
+  };
+  const closeOnOutsidePress = (event) => closeMenus(event.composedPath()[0]);
+  const draw = () => {
+    const template = document.createElement("template");
+    template.innerHTML = model.get("html");
+    patchChildren(root, template.content);
+  };
+
+  root.addEventListener("click", (event) => {
+    const button = event.target.closest("button");
+    if (button?.dataset.click) model.send({ action: button.dataset.click, fields: {} });
+    if (button?.dataset.copy) navigator.clipboard.writeText(button.dataset.copy);
+    if (button?.dataset.reveal) {
+      el.closest(".nbmodel-workbench").querySelector(button.dataset.reveal).scrollIntoView({ behavior: "smooth" });
+    }
+  });
+  root.addEventListener("change", ({ target }) => {
+    if (target.form?.dataset.live === undefined) return;
+    target.form.requestSubmit();
+  });
+  root.addEventListener("submit", (event) => {
+    event.preventDefault();
+    const form = event.target;
+    const fields = Object.fromEntries(new FormData(form, event.submitter));
+    model.send({ action: form.dataset.submit, fields });
+    // A live field shows only what Python has accepted.
+    if (form.dataset.live !== undefined) form.reset();
+    closeMenus(null);
+  });
+  document.addEventListener("pointerdown", closeOnOutsidePress);
+  model.on("change:html", draw);
+  draw();
+  return () => {
+    document.removeEventListener("pointerdown", closeOnOutsidePress);
+    model.off("change:html", draw);
+  };
+}
+
+export default { render };
