@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 import htpy as h
@@ -19,8 +20,14 @@ _EFFECTS = {
 
 
 def prose(text: str, name: Callable[[str], h.Node] = lambda name: h.code[name]) -> list[h.Node]:
-    """A message, with each name that stands in backticks set apart."""
-    return [name(part) if position % 2 else part for position, part in enumerate(text.split("`"))]
+    """A message, with each name that stands in backticks set apart, and what stands in ** in bold."""
+    pieces: list[h.Node] = []
+    for position, part in enumerate(text.split("`")):
+        if position % 2:
+            pieces.append(name(part))
+        else:
+            pieces += [h.b[words] if stressed % 2 else words for stressed, words in enumerate(part.split("**"))]
+    return pieces
 
 
 def hint(text: str) -> h.Element:
@@ -53,3 +60,25 @@ def choice(name: str, options: Iterable[tuple[object, str]], chosen: object = No
     return h.select(".nbm-grow", name=name, aria_label=label)[
         [h.option(value=str(value), selected=value == chosen)[text] for value, text in options]
     ]
+
+
+def facts(values: Mapping[str, str]) -> h.Element:
+    """A row of headline figures, each above its name."""
+    return h.div(".nbm-facts")[[h.div[h.b[value], h.span(".nbm-hint")[name]] for name, value in values.items()]]
+
+
+def abbreviated(number: float) -> str:
+    """As in: 11.7 M."""
+    for unit in ("", " k", " M", " G"):
+        if number < 999.5:
+            return f"{number:.3g}{unit}"
+        number /= 1000
+    return f"{number:.3g} T"
+
+
+def typed_value(text: str) -> object:
+    """What a user means by the text of a field: a JSON value, or else the text itself."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import anywidget
 import htpy as h
@@ -15,11 +15,11 @@ import traitlets
 
 from nbmodel.formats import Readable
 from nbmodel.graph import NbmodelError
-from nbmodel.graph.prose import shape_text
 from nbmodel.model import Model
 from nbmodel.widgets.markup import hint, prose
 from nbmodel.widgets.state import Question, State
 
+T = TypeVar("T")
 Action = Callable[..., object]
 _RENDERS_KEPT = 4
 """A click may be on its way while the panel is redrawn, so the buttons of the last few renders still answer."""
@@ -28,9 +28,10 @@ _RENDERS_KEPT = 4
 class Panel(anywidget.AnyWidget):
     """Subclasses give `render`, and name in `follows` the traits of the state that it reads. htpy escapes all text."""
 
-    _esm = Path(__file__).with_name("panel.js")
-    _css = Path(__file__).with_name("panel.css")
+    _esm = Path(__file__).parent / "web" / "panel.js"
+    _css = Path(__file__).parent / "web" / "panel.css"
     follows: ClassVar[tuple[str, ...]] = ()
+    needs_model: ClassVar[bool] = True
 
     html = traitlets.Unicode().tag(sync=True)
     shown = traitlets.Bool(True)
@@ -38,14 +39,16 @@ class Panel(anywidget.AnyWidget):
     figures: Any = traitlets.Any(())
     """Plotly figures for the workbench to draw below the panel."""
 
-    def __init__(self, source: State | Model | Readable | None) -> None:
+    def __init__(self, source: State | Model | Readable | None, asks_runtime: bool = False) -> None:
         self.state = State.of(source)
+        self.state.asks_runtime |= asks_runtime
         self.clicked = False
         """Whether a click in this panel is being handled right now."""
         self._alone = self.state is not source
         self._tokens = itertools.count()
         self._actions: deque[dict[str, Action]] = deque(maxlen=_RENDERS_KEPT)
         self._drawn_for = self.state.model
+        self._fetched: dict[str, tuple[object, Callable[[Callable[[Any], h.Node]], h.Node]]] = {}
         self.reset()
         with self.state.lock:
             super().__init__(html=self._html())
@@ -68,14 +71,39 @@ class Panel(anywidget.AnyWidget):
                 # A late click on a button that was made for another model must do nothing.
                 self._drawn_for = self.state.model
                 self._actions.clear()
-                self.figures = ()
+                self._fetched.clear()
                 self.reset()
             if self.shown:
                 self.html = self._html()
 
     def _html(self) -> str:
         self._actions.append({})
-        return str(h.fragment[h.div[self.message()] if self._alone else None, self.render()])
+        self._figures: list[object] = []
+        content = self.render() if self.state.model or not self.needs_model else hint("No model is open.")
+        html = str(h.fragment[h.div[self.message()] if self._alone else None, content])
+        self.figures = tuple(self._figures)
+        return html
+
+    def draw(self, *figures: object) -> None:
+        """While rendering: ask for these plotly figures below the panel."""
+        self._figures += [figure for figure in figures if figure is not None]
+
+    def later(self, doing: str, subject: object, work: Callable[[], T], show: Callable[[T], h.Node]) -> h.Node:
+        """While rendering: `show(work())`, with the work done once for each `subject`, in the background."""
+
+        def settle(view: Callable[[Callable[[T], h.Node]], h.Node]) -> None:
+            self._fetched[doing] = subject, view
+            self.refresh()
+
+        if doing not in self._fetched or self._fetched[doing][0] != subject:
+            self._fetched[doing] = subject, lambda _: hint(doing)
+            self.state.background(
+                f"{id(self)} {doing}",
+                lambda _: work(),
+                lambda result: settle(lambda show: show(result)),
+                lambda message: settle(lambda _: h.div(".nbm-card.nbm-error")[prose(message)]),
+            )
+        return self._fetched[doing][1](show)
 
     def _receive(self, _: object, content: dict[str, Any], _buffers: object) -> None:
         state = self.state
@@ -104,22 +132,43 @@ class Panel(anywidget.AnyWidget):
     def link(self, label: h.Node, action: Action, *args: object, **attrs: Any) -> h.Element:
         return self.button(label, action, *args, look="link", **attrs)
 
-    def form(self, action: Action, *args: object, row: bool = True, live: bool = False) -> h.Element:
-        """A form whose fields become keyword arguments. A `live` one is sent whenever a field changes."""
-        return h.form(class_={"nbm-row": row}, data_submit=self.bind(action, *args), data_live=live, autocomplete="off")
+    def form(
+        self, action: Action, *args: object, row: bool = True, live: bool = False, key: object = None
+    ) -> h.Element:
+        """A form whose fields become keyword arguments. A `live` one is sent whenever a field changes.
+
+        What the user has typed stays through redraws, until `key` changes.
+        """
+        token = self.bind(action, *args)
+        return h.form(class_={"nbm-row": row}, data_submit=token, data_live=live, data_key=str(key), autocomplete="off")
 
     def node_link(self, node_id: str) -> h.Element:
         index = self.state.model.snapshot.index
         return self.link(index.label(index.nodes[node_id]), self.state.select, node_id)
 
-    def shape(self, key: str) -> str:
-        return shape_text(self.state.shapes[key].shape) if self.state.shapes is not None else "…"
+    def named(self, name: str) -> h.Element:
+        """A name from a message. One that stands for a node or a value selects it."""
+        index = self.state.model.snapshot.index
+        if name in index.nodes:
+            return self.link(h.code[name], self.state.select, name)
+        return self.value_link(name) if name in index.values else h.code[name]
+
+    def value_link(self, key: str) -> h.Element:
+        producer = self.state.model.snapshot.index.producer(key)
+        return self.link(h.code[key], self.state.select, producer and producer.id, key)
 
     def save_form(self, label: str, suffix: str, write: Callable[[Path], object]) -> h.Element:
         """A file name, made from the model's and `suffix`, and a button that writes the file."""
         name = Path(self.state.model.name).stem + suffix
         return self.form(self._save, write)[
             h.input(".nbm-grow", name="path", value=name, required=True, aria_label=f"{label}: file name"),
+            h.button(".nbm-button")[label],
+        ]
+
+    def path_form(self, label: str, about: str, read: Callable[[str], object]) -> h.Element:
+        """A field for a file to read, and a button."""
+        return self.form(lambda read, path: read(path.strip()), read)[
+            h.input(".nbm-grow", name="path", placeholder=about, required=True, aria_label=about),
             h.button(".nbm-button")[label],
         ]
 

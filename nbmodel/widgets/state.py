@@ -10,9 +10,11 @@ from typing import Any, TypeVar
 
 import traitlets
 
+from nbmodel.checks.registry import all_checks
 from nbmodel.formats import Readable
 from nbmodel.graph import NbmodelError
 from nbmodel.model import History, Model, load
+from nbmodel.repairs.registry import all_repairs, all_transforms
 from nbmodel.widgets.jobs import Jobs
 
 T = TypeVar("T")
@@ -68,7 +70,10 @@ class State(traitlets.HasTraits):
         self.lock = threading.RLock()
         """Held while a click or a result changes anything. JupyterLab delivers clicks on a thread of their own."""
         self.jobs = Jobs()
+        self.asks_runtime = False
+        """Whether each model is also loaded in onnxruntime, which takes a process."""
         self._started = False
+        self._rules: object = None
         if model is not None:
             self.open(model)
 
@@ -76,7 +81,7 @@ class State(traitlets.HasTraits):
     def of(cls, source: State | Model | Readable | None) -> State:
         if isinstance(source, State):
             return source
-        return cls(source if source is None or isinstance(source, Model) else load(source))
+        return cls(None if source is None else load(source))
 
     def start(self) -> None:
         """Work out shapes and findings from now on. Views call it once they are drawn, so that drawing comes first."""
@@ -94,7 +99,21 @@ class State(traitlets.HasTraits):
     def push(self, model: Model) -> None:
         """Make `model` the next step."""
         with self.lock:
-            self.history = self.history.push(model)
+            if model is self.model:
+                self.notice = "There was nothing to change."
+            else:
+                self.history = self.history.push(model)
+
+    def replace(self, model: Model) -> None:
+        """Look at the current step anew: at other sizes, or for another target."""
+        with self.lock:
+            self.history = self.history.with_current(model)
+
+    def follow_rules(self) -> None:
+        """Diagnose again if a check, a repair or a transform was defined since the last time."""
+        with self.guard():
+            if self._rules is not None and self._rules != _rules():
+                self.replace(self.model.with_shapes(self.model.sizes))
 
     def select(self, node: str | None = None, value: str | None = None) -> None:
         with self.lock, self.hold_trait_notifications():
@@ -173,10 +192,27 @@ class State(traitlets.HasTraits):
             return
 
         def inferred(shapes: Any) -> None:
-            self.background("diagnosis", lambda _: model.findings, lambda found: setattr(self, "findings", found))
+            self.background("findings", diagnose, diagnosed)
             self.shapes = shapes
 
-        self.background("diagnosis", lambda _: model.shapes, inferred)
+        def diagnose(_: object) -> Any:
+            self._rules = _rules()
+            return model.findings
+
+        def diagnosed(findings: Any) -> None:
+            if self.asks_runtime:
+                self.background("check", lambda _: model.check(), checked)
+            self.findings = findings
+
+        def checked(findings: Any) -> None:
+            with self.hold_trait_notifications():
+                self.findings, self.checked = findings, True
+
+        self.background("shapes", lambda _: model.shapes, inferred)
+
+
+def _rules() -> object:
+    return all_checks(), all_repairs(), all_transforms()
 
 
 def _undone(old: History | None, new: History, earlier: tuple[Model, ...]) -> tuple[Model, ...]:
