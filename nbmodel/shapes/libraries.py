@@ -1,0 +1,120 @@
+"""Shapes for the operators that have no rule here: from ONNX's own inference, then from onnx-shape-inference."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from onnx import TensorProto, TypeProto, checker, defs, helper, shape_inference
+
+from nbmodel.shapes.call import Call
+from nbmodel.shapes.formula import Dim, Formula
+from nbmodel.shapes.tensor import Tensor, declared, shaped
+
+_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+    # A size is whole, so a quotient that the library leaves unrounded is exact.
+    ast.Div: operator.floordiv,
+}
+
+
+class _Aliases:
+    """Plain names that stand in for our formulas while a library has them."""
+
+    def __init__(self) -> None:
+        self._names: dict[Formula, str] = {}
+
+    def outward(self, dim: Dim | None) -> int | str | None:
+        return self._names.setdefault(dim, f"alias{len(self._names)}") if isinstance(dim, Formula) else dim
+
+    def inward(self, text: object) -> Dim | None:
+        try:
+            return self._read(ast.parse(str(text), mode="eval").body, top=True)
+        except (SyntaxError, LookupError, ArithmeticError):
+            return None
+
+    def _read(self, tree: ast.expr, top: bool = False) -> Dim:
+        match tree:
+            case ast.Constant(value=int(number)):
+                return number
+            case ast.Name(id=name):
+                return {alias: dim for dim, alias in self._names.items()}[name]
+            case ast.Call(func=ast.Name(id="floor"), args=[inner]):
+                return self._read(inner, top=True)
+            case ast.BinOp(left=left, op=op, right=right) if top or not isinstance(op, ast.Div):
+                return _OPERATORS[type(op)](self._read(left), self._read(right))
+        raise LookupError
+
+
+def _numbers(tensor: Tensor) -> TensorProto | None:
+    if tensor.value is None or not tensor.elem_type or not all(isinstance(x, int | float) for x in tensor.value):
+        return None
+    shape: Any = tensor.shape
+    return helper.make_tensor("", tensor.elem_type, shape, tensor.value)
+
+
+def _type(tensor: Tensor, aliases: _Aliases) -> TypeProto:
+    shape = None if tensor.shape is None else [aliases.outward(dim) for dim in tensor.shape]
+    type = helper.make_tensor_type_proto(tensor.elem_type, shape)
+    wrap = {"sequence": helper.make_sequence_type_proto, "optional": helper.make_optional_type_proto}.get(tensor.kind)
+    return wrap(type) if wrap else type
+
+
+def _renamed(call: Call) -> Any:
+    """The node, with one name for each position."""
+    inputs = [f"in{at}" if call.has(at) else "" for at in range(len(call.inputs))]
+    outputs = [name and f"out{at}" for at, name in enumerate(call.node.outputs)]
+    return call.node.changed(inputs=inputs, outputs=outputs).proto
+
+
+def ask_onnx(call: Call, schema: defs.OpSchema) -> list[Tensor]:
+    aliases, proto = _Aliases(), _renamed(call)
+    given = {name: call[at] for at, name in enumerate(proto.input) if name}
+    # ONNX's rules are C++, and some read the shapes of their inputs without asking whether there are any.
+    if any(tensor.shape is None and tensor.kind == "tensor" for tensor in given.values()):
+        return []
+    types = {name: _type(tensor, aliases) for name, tensor in given.items()}
+    data = {name: numbers for name, tensor in given.items() if (numbers := _numbers(tensor))}
+    imports = [helper.make_opsetid(schema.domain, schema.since_version)]
+    try:
+        found = shape_inference.infer_node_outputs(schema, proto, types, data, opset_imports=imports)
+    except (shape_inference.InferenceError, checker.ValidationError, RuntimeError):
+        return []
+    return [declared(found.get(name, TypeProto()), lambda _, alias: aliases.inward(alias)) for name in proto.output]
+
+
+def ask_registry(call: Call) -> list[Tensor]:
+    import onnx_ir as ir
+    from onnx_shape_inference import ShapeInferenceContext, registry
+
+    registry.collect()
+    infer = registry.get(call.node.domain, call.op, version=call.opset)
+    if infer is None:
+        return []
+    aliases = _Aliases()
+
+    def value(at: int) -> ir.Value:
+        tensor, numbers = call[at], _numbers(call[at])
+        return ir.Value(
+            name=f"in{at}",
+            shape=None if tensor.shape is None else ir.Shape([aliases.outward(dim) for dim in tensor.shape]),
+            type=ir.TensorType(ir.DataType(tensor.elem_type)) if tensor.elem_type else None,
+            const_value=numbers and ir.serde.deserialize_tensor(numbers),
+        )
+
+    inputs = [value(at) if call.has(at) else None for at in range(len(call.inputs))]
+    attributes = [ir.serde.deserialize_attribute(attribute) for attribute in call.node.proto.attribute]
+    node = ir.Node(call.node.domain, call.op, inputs, attributes, num_outputs=len(call.node.outputs))
+    context = ShapeInferenceContext({call.node.domain: call.opset})
+    for known in filter(None, inputs):
+        context.name_anonymous_dims(known)
+    infer(context, node)
+    return [
+        shaped(None if made.shape is None else map(aliases.inward, made.shape), int(made.dtype or 0))
+        for made in node.outputs
+    ]

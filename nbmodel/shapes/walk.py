@@ -1,0 +1,218 @@
+"""The tolerant walk: every node is visited, whatever is wrong before it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from onnx import GraphProto, TypeProto
+
+from nbmodel.graph import Graph, Node, Problem, Scope
+from nbmodel.graph.prose import mention
+from nbmodel.shapes.answers import Answer, Answers
+from nbmodel.shapes.call import UndecidedError
+from nbmodel.shapes.control import CONTROL
+from nbmodel.shapes.functions import bound_attributes, call_function, opsets_of
+from nbmodel.shapes.result import Constraint
+from nbmodel.shapes.symbols import Symbols
+from nbmodel.shapes.tensor import UNKNOWN, Tensor, declared, shaped
+
+OPAQUE = "nbmodel.opaque"
+MAX_VISITS = 200_000
+"""Bodies and functions are visited again for each trip and call. Past this many nodes, and 20 times the model's own,
+they are no longer entered."""
+_RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
+_IDENTITY_DEPTH = 4
+
+
+@dataclass
+class Notes:
+    """What a stretch of the walk has to report."""
+
+    problems: list[Problem] = field(default_factory=list)
+    constraints: list[Constraint] = field(default_factory=list)
+
+
+class Walk:
+    def __init__(self, graph: Graph, symbols: Symbols) -> None:
+        self.graph = graph
+        self.index = graph.index
+        self.answers = Answers.of(graph, opsets_of(graph))
+        self.symbols = symbols
+        self.tensors: dict[str, Any] = dict.fromkeys(self.index.values, UNKNOWN)
+        self.notes = Notes()
+        self.gaps: dict[str, str] = {}
+        self.calls: list[tuple[Node, dict[str, Any]]] = []
+        """The function calls that the walk is in, each with its attributes."""
+        self.in_functions: dict[str, Tensor] = {}
+        """What holds for a function's values over all its calls."""
+        self._lost = {key for key, value in self.index.values.items() if value.kind == "missing"}
+        """The values that lie behind a fault or a gap. Their open sizes get no symbol, since the data is not why."""
+        self._lost.update(key for _, key in self.index.early_reads if self._is_in_cycle(key))
+        self._visits_left = MAX_VISITS + 20 * len(self.index.nodes)
+        self.forks: list[Any] = []
+        self._claims: dict[str, dict[str, TypeProto]] = {}
+        self._load_initializers()
+
+    def _is_in_cycle(self, key: str) -> bool:
+        maker, position = self.index.producer(key), self.index.position
+        return maker is not None and any(position[r.id] <= position[maker.id] for r in self.index.readers(key))
+
+    def _load_initializers(self) -> None:
+        sparse = {}
+        for scope in self.index.scopes.values():
+            if isinstance(scope.rest, GraphProto):
+                sparse |= {(scope.id, tensor.values.name): tensor for tensor in scope.rest.sparse_initializer}
+        for key, value in self.index.values.items():
+            if value.tensor is not None:
+                self.tensors[key] = self.answers.initializer(self.graph, value.tensor)
+            elif value.kind == "sparse":
+                tensor = sparse[value.scope, value.name]
+                self.tensors[key] = shaped(tensor.dims, tensor.values.data_type)
+
+    def run(self) -> None:
+        self.tensors |= self.symbols.inputs(self.graph)
+        self.tensors[""] = None
+        self._visit(self.graph.main)
+        del self.tensors[""]
+        self.tensors |= self.in_functions
+
+    def enter(self, scope: Scope, arguments: Sequence[Tensor | None]) -> tuple[list[Tensor], Notes]:
+        """Visit a body or a function. What it has to report is handed back, for the owner to keep or drop."""
+        keys = self.index.arguments[scope.id]
+        self._visits_left -= len(scope.nodes) + 1
+        if self._visits_left < 0:
+            self.forget(scope)
+            return [UNKNOWN] * len(scope.outputs), Notes()
+        for at, (key, value) in enumerate(zip(keys, scope.inputs, strict=True)):
+            if at < len(arguments) or scope.is_function:
+                given = arguments[at] if at < len(arguments) else None
+                if given and not given.elem_type:
+                    given = given._replace(elem_type=declared(value.type).elem_type)
+                self.tensors[key] = given
+        outer, self.notes = self.notes, Notes()
+        self._visit(scope)
+        inner, self.notes = self.notes, outer
+        self.tensors |= {key: UNKNOWN for key in keys if key and self.tensors[key] is None}
+        self.tensors[""] = None
+        return [self.tensors[key] or UNKNOWN for key in self.index.results[scope.id]], inner
+
+    def forget(self, scope: Scope) -> None:
+        """Take back what an earlier visit found, since it may hold for that visit alone."""
+        self.gaps[scope.owner or self.calls[-1][0].id] = "its bodies would have to be visited too often"
+        self.tensors |= dict.fromkeys(self.keys_in(scope), UNKNOWN)
+
+    def keys_in(self, scope: Scope) -> list[str]:
+        """The arguments and the computed values of a scope and of those in it."""
+        keys = [*self.index.arguments[scope.id], *(key for node in scope.nodes for key in self.index.outputs[node.id])]
+        return [*filter(None, keys), *(k for node in scope.nodes for body in node.bodies for k in self.keys_in(body))]
+
+    def _visit(self, scope: Scope) -> None:
+        graph, tensors, lost, ask = self.graph, self.tensors, self._lost, self.answers.ask
+        reads, writes = self.index.inputs, self.index.outputs
+        for written in self.index.order(scope.id):
+            node = bound_attributes(written, self.calls[-1][1]) if self.calls else written
+            keys = reads[node.id]
+            inputs = tuple([tensors[key] for key in keys])
+            if lost and not lost.isdisjoint(self.index.needs(node) if node.bodies else keys):
+                self._lose(node)
+            found = self._special(node, inputs) if node.bodies or node.domain or graph.functions else None
+            found = found or ask(graph, node, inputs)
+            outputs = found.outputs if found.is_plain else self._settle(node, found)
+            for key, tensor in zip(writes[node.id], outputs):  # noqa: B905 (a call may leave outputs out)
+                if key:
+                    tensors[key] = tensor
+
+    def _special(self, node: Node, inputs: tuple[Tensor | None, ...]) -> Answer | None:
+        """The answer for a node whose outputs depend on more than its attributes and inputs."""
+        function = self.graph.function_of(node)
+        if not (function or node.bodies or node.domain == OPAQUE):
+            return None
+        if node.domain == OPAQUE:
+            return Answer(self._as_declared(node), gap="it has no ONNX counterpart", is_plain=False)
+        call = self.answers.call(node, inputs)
+        inner = (function,) if function else node.bodies
+        if not self._lost.isdisjoint(self.index.outputs[node.id]):
+            self._lost.update(key for scope in inner for key in self.index.arguments[scope.id] if key)
+        outputs: Sequence[Tensor] = ()
+        gap = ""
+        try:
+            if function:
+                outputs = call_function(self, call, function)
+            elif not node.domain and node.op in CONTROL:
+                outputs = CONTROL[node.op](self, call)
+            else:
+                gap = "there is no shape rule for this operator"
+                for body in node.bodies:
+                    self.enter(body, [declared(value.type) for value in body.inputs])
+        except (ArithmeticError, LookupError, RecursionError, TypeError, UndecidedError, ValueError):
+            gap = "its attributes, inputs or bodies do not fit its definition"
+        if call.faults:
+            gap = "it fails"
+        if not self._lost.isdisjoint(key for scope in inner for key in self.index.results[scope.id]):
+            self._lose(node)
+        outputs = (*outputs, *[UNKNOWN] * (len(node.outputs) - len(outputs)))
+        return Answer(outputs, tuple(call.faults), tuple(call.needs), gap, is_plain=False)
+
+    def _as_declared(self, node: Node) -> tuple[Tensor, ...]:
+        scope = self.index.scopes[self.index.scope_of[node.id]]
+        if scope.id not in self._claims:
+            self._claims[scope.id] = {value.name: value.type for value in (*scope.outputs, *scope.value_info)}
+        types = self._claims[scope.id]
+        return tuple(
+            declared(types[name], lambda _, text: self.symbols.named(text)) if name in types else UNKNOWN
+            for name in node.outputs
+        )
+
+    def expected_type(self, key: str) -> int:
+        return 0
+
+    def _lose(self, node: Node) -> None:
+        self._lost.update(filter(None, self.index.outputs[node.id]))
+
+    def _settle(self, node: Node, found: Answer) -> Sequence[Tensor]:
+        """Report what the answer holds, and name the sizes that it leaves to the data."""
+        keys = self.index.inputs[node.id]
+
+        def dims(places: Iterable[tuple[int, int]]) -> tuple[tuple[str, int], ...]:
+            return tuple((keys[at], axis) for at, axis in places)
+
+        for fault in found.faults[:1]:
+            places = [place for other in found.faults if other.details == fault.details for place in other.places]
+            text = f"{mention(self.graph, node)} {fault.text}."
+            own = self.index.nodes[node.id]
+            self.notes.problems.append(Problem(fault.code, text, own, (), fault.severity, dims(places), fault.details))
+        self.notes.constraints += [
+            Constraint(self.index.nodes[node.id], need.kind, need.left, need.right, dims(need.places))
+            for need in found.needs
+        ]
+        if found.gap:
+            self.gaps[node.id] = found.gap
+            self._lose(node)
+        return [self.named(node, key, tensor) for key, tensor in zip(self.index.outputs[node.id], found.outputs)]  # noqa: B905
+
+    def named(self, node: Node, key: str, tensor: Tensor) -> Tensor:
+        """`tensor`, with a symbol for each open size."""
+        if not key or key in self._lost or tensor.kind != "tensor" or None not in (tensor.shape or ()):
+            return tensor
+        identity = tuple(caller.id for caller, _ in self.calls), self._identity(key, _IDENTITY_DEPTH)
+        wish = f"{node.op.lower()}_size"
+        shape = tuple(
+            self.symbols.for_data((identity, axis), wish, key, axis) if dim is None else dim
+            for axis, dim in enumerate(tensor.shape or ())
+        )
+        return tensor._replace(shape=shape)
+
+    def _identity(self, key: str, depth: int) -> Hashable:
+        """Equal for values that are computed in the same way from the same data, and so are the same size."""
+        tensor, node = self.tensors[key], self.index.producer(key)
+        if depth < _IDENTITY_DEPTH and tensor and tensor.value is not None and None not in tensor.value:
+            return tensor
+        if node is None or not depth or node.bodies or node.domain or node.op.startswith(_RANDOM):
+            return key
+        inputs = self.index.inputs[node.id]
+        if len(inputs) > 8:
+            return key
+        sources = (self._identity(source, depth - 1) for source in inputs)
+        return self.answers.signature(node), self.index.outputs[node.id].index(key), *sources
