@@ -108,6 +108,7 @@ def answer(call: Call) -> Answer:
             outputs = [found] if isinstance(found, Tensor) else list(found)
         else:
             outputs, gap = _from_libraries(call, schema)
+        gap = gap or call.gap
     except UndecidedError:
         pass
     # A broken node can hold anything in place of an attribute or an input, and the checks report that.

@@ -107,7 +107,7 @@ def _extreme(op: str, *operands: Dim) -> Formula:
 
 def is_negative(dim: Dim) -> Dim:
     """1 where `dim` is below zero, else 0."""
-    return minimum(maximum(-dim, 0), 1)
+    return 1 if highest(dim) < 0 else minimum(maximum(-dim, 0), 1)
 
 
 def ceil_div(top: Dim, bottom: Dim) -> Dim:

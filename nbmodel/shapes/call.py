@@ -63,6 +63,8 @@ class Call:
         """`None` for one that is left out."""
         self.faults: list[Fault] = []
         self.needs: list[Need] = []
+        self.gap = ""
+        """Why the rule leaves sizes open, if the data is not why."""
 
     def __getitem__(self, position: int) -> Tensor:
         return (self.inputs[position] if position < len(self.inputs) else None) or UNKNOWN

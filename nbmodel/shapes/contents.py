@@ -14,7 +14,7 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from nbmodel.shapes.call import Call
-from nbmodel.shapes.elements import cast, symbolic
+from nbmodel.shapes.elements import cast, choose, symbolic
 from nbmodel.shapes.rules.indexing import cuts
 from nbmodel.shapes.tensor import FLOATS, INTEGERS, Tensor, small_size
 
@@ -112,7 +112,7 @@ def _compute(call: Call, output: Tensor) -> Any:
         case "Tile":
             return np.tile(first, call.values(1))
         case "Where":
-            return _each(_choose, first, _array(call[1]), _array(call[2]))
+            return _each(choose, first, _array(call[1]), _array(call[2]))
         case "Clip":
             return _clip(call, first)
         case "ScatterND" if call.attrs.get("reduction", "none") == "none":
@@ -139,12 +139,6 @@ def _clip(call: Call, array: np.ndarray) -> Any:
         if bound:
             array = _each(functools.partial(_apply, op, call[0].elem_type), array, bound[0])
     return array
-
-
-def _choose(condition: Any, first: Any, second: Any) -> Any:
-    if isinstance(condition, bool):
-        return first if condition else second
-    return first if first == second else None
 
 
 def _apply(op: str, elem_type: int, *elements: Any) -> Any:

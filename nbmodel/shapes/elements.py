@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper
 
-from nbmodel.shapes.bounds import MAX_SIZE, at_most, equal, highest, lowest, maximum, minimum
+from nbmodel.shapes.bounds import MAX_SIZE, equal, highest, is_negative, lowest, maximum, minimum
 from nbmodel.shapes.formula import Dim, Formula, grouped
 from nbmodel.shapes.tensor import FLOATS, INTEGERS
 
@@ -36,7 +36,11 @@ def cast(elem_type: int, element: Any) -> Any:
             return None
         return np.array(element).astype(helper.tensor_dtype_to_np_dtype(elem_type)).item()
     if isinstance(element, Formula) and elem_type == TensorProto.BOOL:
-        return _negated(equal(element, 0))
+        return (
+            element
+            if lowest(element) >= 0 and highest(element) <= 1
+            else _on_integers("Not", _on_integers("Equal", element, 0))
+        )
     if isinstance(element, Ratio) and elem_type in _WIDE_INTEGERS:
         return _truncated(element.top, element.bottom)
     return element if elem_type in _WIDE_INTEGERS + _WIDE_FLOATS else None
@@ -74,17 +78,37 @@ def _on_integers(op: str, a: Dim, b: Dim = 0) -> Any:
         case "Min":
             return a if isinstance(b, int) and b >= MAX_SIZE else minimum(a, b)
         case "Equal":
-            return equal(a, b)
+            verdict = equal(a, b)
+            return 1 - is_negative(a - b) - is_negative(b - a) if verdict is None else verdict
         case "Less" | "GreaterOrEqual":
-            less = True if at_most(a + 1, b) else False if at_most(b, a) else None
-            return less if op == "Less" else _negated(less)
+            return _truth(is_negative(a - b) if op == "Less" else 1 - is_negative(a - b))
+        case "Not":
+            return _truth(1 - a)
+        case "And":
+            return _truth(a * b)
+        case "Or":
+            return _truth(a + b - a * b)
         case "Greater" | "LessOrEqual":
             return _on_integers("Less" if op == "Greater" else "GreaterOrEqual", b, a)
     return None
 
 
-def _negated(truth: bool | None) -> bool | None:
-    return None if truth is None else not truth
+def _truth(dim: Dim) -> bool | Formula:
+    """A condition that the sizes decide is a formula that is 1 or 0."""
+    return dim if isinstance(dim, Formula) else bool(dim)
+
+
+def choose(condition: Any, first: Any, second: Any) -> Any:
+    """`first` where the condition holds, else `second`."""
+    if isinstance(condition, bool) or first == second:
+        return first if condition else second
+    if not isinstance(condition, Formula) or not all(type(dim) in (int, Formula) for dim in (first, second)):
+        return None
+    if condition in (is_negative(first - second), 1 - is_negative(second - first)):
+        return minimum(first, second)
+    if condition in (is_negative(second - first), 1 - is_negative(first - second)):
+        return maximum(first, second)
+    return second + condition * (first - second)
 
 
 def _truncated(top: Dim, bottom: Dim) -> Dim | None:
@@ -115,7 +139,9 @@ def _on_floats(op: str, *elements: Any) -> Any:
     if op == "Pow":
         return _ratio(a.top * a.top, a.bottom * a.bottom) if elements[1] == 2 else None
     result = _on_integers(op, a.top * b.bottom, b.top * a.bottom)
-    return result if result is None or isinstance(result, bool) else _ratio(result, a.bottom * b.bottom)
+    return (
+        result if result is None or op.startswith(("Equal", "Less", "Greater")) else _ratio(result, a.bottom * b.bottom)
+    )
 
 
 def _exact(element: Any) -> Ratio | None:

@@ -33,8 +33,7 @@ def call_function(walk: Walk, call: Call, function: Scope) -> list[Tensor]:
         outputs, notes = walk.enter(function, call.inputs)
     finally:
         walk.calls.pop()
-    walk.notes.problems += notes.problems
-    walk.notes.constraints += notes.constraints
+    walk.notes.keep(notes)
     for key in walk.keys_in(function):
         walk.in_functions[key] = either(walk.in_functions.get(key, walk.tensors[key]), walk.tensors[key])
     return outputs

@@ -36,7 +36,8 @@ class Stepper:
         model = helper.make_model(GraphProto(node=[node]), opset_imports=self._imports)
         graph = Graph.from_proto(model, self._weights)
         graph.lineage.update(self._lineage)
-        walk = Walk(graph, self._symbols)
+        walk = Walk(graph)
+        walk.symbols = self._symbols
         values = graph.index.values
         walk.tensors |= {key: self[value.name] for key, value in values.items() if value.kind == "missing"}
         walk.run()

@@ -20,10 +20,12 @@ _MAY_BE_EMPTY = re.compile("past|cache", re.IGNORECASE)
 
 
 class Symbols:
-    def __init__(self, least: Mapping[str, int]) -> None:
+    def __init__(self, least: Mapping[tuple[str, int], int]) -> None:
         self.of_inputs: dict[str, tuple[str, int]] = {}
         self.of_data: dict[str, tuple[str, int]] = {}
         """The key and axis at which each first appears."""
+        self.plain: dict[str, Formula] = {}
+        """Each symbol as it is when nothing has been learned about its least size."""
         self._least = least
         self._names = Names(_RESERVED)
         self._made: dict[Hashable, Formula] = {}
@@ -60,7 +62,7 @@ class Symbols:
             identity = (name, -1)
         if identity not in self._made:
             is_cache = _MAY_BE_EMPTY.search(name) and "+" not in name
-            self._made[identity] = self._new(name, 0 if is_cache else 1)
+            self._made[identity] = self._new(name, 0 if is_cache else 1, (input, axis))
             self.of_inputs[self._made[identity].text] = input, axis
         return self._made[identity]
 
@@ -71,14 +73,15 @@ class Symbols:
     def for_data(self, identity: Hashable, wish: str, key: str, axis: int) -> Formula:
         """The one symbol for a size that only running can tell."""
         if identity not in self._made:
-            self._made[identity] = self._new(wish, 0)
+            self._made[identity] = self._new(wish, 0, (key, axis))
             self.of_data[self._made[identity].text] = key, axis
         return self._made[identity]
 
-    def _new(self, wish: str, least: int) -> Formula:
+    def _new(self, wish: str, least: int, origin: tuple[str, int]) -> Formula:
         word = re.sub(r"\W+", "_", wish.replace("+", " plus "), flags=re.ASCII).strip("_")
         name = self._names.fresh(word if word.isidentifier() else f"dim_{word}")
-        return symbol(name, self._least.get(name, least))
+        self.plain[name] = symbol(name, least)
+        return symbol(name, self._least.get(origin, least))
 
 
 def is_name(text: str) -> bool:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from onnx import GraphProto, TypeProto
@@ -11,9 +11,10 @@ from onnx import GraphProto, TypeProto
 from nbmodel.graph import Graph, Node, Problem, Scope
 from nbmodel.graph.prose import mention
 from nbmodel.shapes.answers import Answer, Answers
+from nbmodel.shapes.branches import Fork, branch
 from nbmodel.shapes.call import UndecidedError
-from nbmodel.shapes.control import CONTROL
 from nbmodel.shapes.functions import bound_attributes, call_function, opsets_of
+from nbmodel.shapes.loops import loop, scan, sequence_map
 from nbmodel.shapes.result import Constraint
 from nbmodel.shapes.symbols import Symbols
 from nbmodel.shapes.tensor import UNKNOWN, Tensor, declared, shaped
@@ -24,6 +25,17 @@ MAX_VISITS = 200_000
 they are no longer entered."""
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _IDENTITY_DEPTH = 4
+_CONTROL = {"If": branch, "Loop": loop, "Scan": scan, "SequenceMap": sequence_map}
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    """What an earlier walk has shown to hold whenever the model runs."""
+
+    least: Mapping[tuple[str, int], int] = field(default_factory=dict)
+    """The least size of a symbol, by the place where it first appears."""
+    conditions: Mapping[str, bool] = field(default_factory=dict)
+    """The branch that an If takes, by node id."""
 
 
 @dataclass
@@ -33,13 +45,18 @@ class Notes:
     problems: list[Problem] = field(default_factory=list)
     constraints: list[Constraint] = field(default_factory=list)
 
+    def keep(self, other: Notes) -> None:
+        self.problems += other.problems
+        self.constraints += other.constraints
+
 
 class Walk:
-    def __init__(self, graph: Graph, symbols: Symbols) -> None:
+    def __init__(self, graph: Graph, assumptions: Assumptions | None = None) -> None:
         self.graph = graph
         self.index = graph.index
         self.answers = Answers.of(graph, opsets_of(graph))
-        self.symbols = symbols
+        self.assumptions = assumptions or Assumptions()
+        self.symbols = Symbols(self.assumptions.least)
         self.tensors: dict[str, Any] = dict.fromkeys(self.index.values, UNKNOWN)
         self.notes = Notes()
         self.gaps: dict[str, str] = {}
@@ -49,15 +66,19 @@ class Walk:
         """What holds for a function's values over all its calls."""
         self._lost = {key for key, value in self.index.values.items() if value.kind == "missing"}
         """The values that lie behind a fault or a gap. Their open sizes get no symbol, since the data is not why."""
-        self._lost.update(key for _, key in self.index.early_reads if self._is_in_cycle(key))
+        self._lost.update(self._read_too_early() if self.index.early_reads else ())
         self._visits_left = MAX_VISITS + 20 * len(self.index.nodes)
-        self.forks: list[Any] = []
+        self.forks: dict[str, Fork] = {}
         self._claims: dict[str, dict[str, TypeProto]] = {}
         self._load_initializers()
 
-    def _is_in_cycle(self, key: str) -> bool:
-        maker, position = self.index.producer(key), self.index.position
-        return maker is not None and any(position[r.id] <= position[maker.id] for r in self.index.readers(key))
+    def _read_too_early(self) -> Iterator[str]:
+        """The keys at which the running order cuts a cycle."""
+        position = self.index.position
+        for node in self.index.nodes.values():
+            for key in self.index.inputs[node.id]:
+                if (maker := self.index.producer(key)) and position[maker.id] >= position[node.id]:
+                    yield key
 
     def _load_initializers(self) -> None:
         sparse = {}
@@ -71,12 +92,22 @@ class Walk:
                 tensor = sparse[value.scope, value.name]
                 self.tensors[key] = shaped(tensor.dims, tensor.values.data_type)
 
-    def run(self) -> None:
-        self.tensors |= self.symbols.inputs(self.graph)
+    def run(self) -> Walk:
+        inputs = self.symbols.inputs(self.graph)
+        self._lost.update(
+            key for key, tensor in inputs.items() if key and tensor.kind == "tensor" and tensor.shape is None
+        )
+        self.tensors |= inputs
         self.tensors[""] = None
         self._visit(self.graph.main)
         del self.tensors[""]
         self.tensors |= self.in_functions
+        return self
+
+    def assuming(self, node: Node, taken: bool) -> Walk:
+        """Another walk, in which the condition of the If `node` is `taken`."""
+        conditions = {**self.assumptions.conditions, node.id: taken}
+        return Walk(self.graph, replace(self.assumptions, conditions=conditions)).run()
 
     def enter(self, scope: Scope, arguments: Sequence[Tensor | None]) -> tuple[list[Tensor], Notes]:
         """Visit a body or a function. What it has to report is handed back, for the owner to keep or drop."""
@@ -140,8 +171,8 @@ class Walk:
         try:
             if function:
                 outputs = call_function(self, call, function)
-            elif not node.domain and node.op in CONTROL:
-                outputs = CONTROL[node.op](self, call)
+            elif not node.domain and node.op in _CONTROL:
+                outputs = _CONTROL[node.op](self, call)
             else:
                 gap = "there is no shape rule for this operator"
                 for body in node.bodies:
@@ -164,9 +195,6 @@ class Walk:
             declared(types[name], lambda _, text: self.symbols.named(text)) if name in types else UNKNOWN
             for name in node.outputs
         )
-
-    def expected_type(self, key: str) -> int:
-        return 0
 
     def _lose(self, node: Node) -> None:
         self._lost.update(filter(None, self.index.outputs[node.id]))

@@ -28,7 +28,10 @@ def _checked_window(call: Call, rank: int) -> Window | None:
             elif len(numbers) != rank - 2:
                 call.bad_attribute(name, f"has {name} {list(numbers)}, but works on {count(rank - 2, 'dimension')}")
     found = window_of(call)
-    return found if found and len(found.kernel) == rank - 2 else None
+    if found is None or len(found.kernel) != rank - 2 or len(found.pads) != 2 * len(found.kernel):
+        call.gap = "its kernel or its pads do not describe a window"
+        return None
+    return found
 
 
 def _slide(call: Call, shape: Shape) -> list[Dim | None]:
@@ -37,6 +40,8 @@ def _slide(call: Call, shape: Shape) -> list[Dim | None]:
         return [None] * (len(shape) - 2)
     sizes = [found.size(axis, n) for axis, n in enumerate(shape[2:])]
     for axis, n in enumerate(shape[2:]):
+        if sizes[axis] is None and n is not None:
+            call.gap = "its auto_pad and its pads give different sizes"
         # onnxruntime's pools divide towards zero, which lets one window overhang by less than a stride.
         if sizes[axis] == 0 and "Pool" in call.op and not found.ceil and isinstance(n, int) and n:
             overhang = found.extent(axis) - n - sum(found.padding(axis, n))
@@ -122,9 +127,10 @@ def conv_transpose(call: Call) -> Tensor:
 
 def _spread(call: Call, found: Window | None, axis: int, n: Dim | None) -> Dim | None:
     """The size that a window spreads `n` steps over."""
-    if found is None or n is None or len(found.pads) != 2 * len(found.kernel):
+    if found is None or n is None:
         return None
     if found.auto_pad != "NOTSET" and any(found.pads):
+        call.gap = "it has both auto_pad and pads"
         return None
     stride = found.strides[axis]
     reach = found.extent(axis) + (call.attrs.get("output_padding") or (0,) * len(found.kernel))[axis]
