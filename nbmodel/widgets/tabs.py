@@ -26,7 +26,7 @@ class Page(ipywidgets.VBox):
             self._draw_figures()
 
     def show(self, shown: bool) -> None:
-        if isinstance(self.content, Panel):
+        if self.content.has_trait("shown"):
             self.content.shown = shown
         self.layout.display = None if shown else "none"
 

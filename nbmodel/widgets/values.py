@@ -9,11 +9,12 @@ import numpy as np
 
 from nbmodel.figures import weights
 from nbmodel.graph import Node
+from nbmodel.graph.prose import mention
 from nbmodel.widgets.markup import hint, listed, prose, table
 from nbmodel.widgets.panel import Panel
 
 if TYPE_CHECKING:
-    from nbmodel.shapes.explain import Explanation, Step
+    from nbmodel.shapes.explain import Explanation
 
 _SPELLED_OUT = 12
 """A tensor of at most this many values is shown as it is."""
@@ -23,6 +24,7 @@ class ValueViews:
     def __init__(self, panel: Panel) -> None:
         self.panel, self.state = panel, panel.state
         self._explained: tuple[str, int | None] | None = None
+        self._explanation: Explanation
         self._read = ""
 
     def line(self, key: str) -> h.Node:
@@ -44,7 +46,7 @@ class ValueViews:
             contents = is_stored and self._read != key and self.panel.link("Show values", self._read_weight, key)
         return [
             h.div(".nbm-row.nbm-wrap.nbm-value")[self.panel.value_link(key), h.span(".nbm-grow"), about, contents],
-            self._explanation(*self._explained) if self._explained and self._explained[0] == key else None,
+            self._chain(self._explanation) if self._explained and self._explained[0] == key else None,
         ]
 
     def _dimension(self, key: str, axis: int | None, dim: object) -> h.Element:
@@ -53,27 +55,40 @@ class ValueViews:
         return self.panel.button(text, self._explain, key, axis, look="dim", aria_pressed=pressed, title="Explain this")
 
     def _explain(self, key: str, axis: int | None) -> None:
-        self._explained = None if self._explained == (key, axis) else (key, axis)
-        steps = self.state.model.explain(key, axis).steps if self._explained else ()
-        self.state.highlight = tuple(dict.fromkeys(step.node for step in steps if step.node))
+        state, model = self.state, self.state.model
 
-    def _explanation(self, key: str, axis: int | None) -> h.Element:
-        explanation: Explanation = self.state.model.explain(key, axis)
+        def explained(explanation: Explanation) -> None:
+            self._explained, self._explanation = (key, axis), explanation
+            state.highlight = tuple(dict.fromkeys(step.node for step in explanation.steps if step.node))
+            self.panel.refresh()
+
+        if self._explained == (key, axis):
+            self._explained, state.highlight = None, ()
+        else:
+            state.perform("Following the dimension back…", lambda: model.explain(key, axis), explained)
+
+    def _chain(self, explanation: Explanation) -> h.Element:
+        steps = [step for step in explanation.steps if step.text != explanation.stopped]
         return h.div(".nbm-choice.nbm-current")[
-            h.b["Where this comes from" if axis is None else f"Where axis {axis} comes from"],
-            h.ol(".nbm-steps")[listed(explanation.steps, self._step)],
+            h.b[prose(explanation.title)],
+            h.ol(".nbm-steps")[listed(steps, lambda step: h.li[prose(step.text, self.panel.named)])],
             explanation.stopped and h.p[prose(explanation.stopped, self.panel.named)],
         ]
 
-    def _step(self, step: Step) -> h.Element:
-        return h.li[prose(step.text, self.panel.named)]
-
     def derivation(self, node: Node) -> h.Node:
         """What this one node does to the dimensions of its first output."""
-        key = next(iter(self.state.model.snapshot.index.outputs[node.id]), "")
+        model = self.state.model
+        key = next(iter(model.snapshot.index.outputs[node.id]), "")
         if not key or self.state.shapes is None:
             return None
-        return hint("Click a dimension to follow it back through the graph.")
+
+        def own_steps(explanation: Explanation) -> h.Node:
+            subject = f"{mention(model.snapshot, node)} "
+            texts = [step.text.removeprefix(subject) for step in explanation.steps if step.node == node.id]
+            lines = listed(texts, lambda text: h.div[prose(text[0].upper() + text[1:], self.panel.named)])
+            return [lines, hint("Click a dimension to follow it back through the graph.")]
+
+        return self.panel.later("Working out how the shape came about…", key, lambda: model.explain(key), own_steps)
 
     def _read_weight(self, key: str) -> None:
         self._read = key

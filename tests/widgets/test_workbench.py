@@ -130,7 +130,7 @@ def test_any_two_steps_or_files_can_be_told_apart():
     assert "strides" in page(history).select_one(".nbm-diff").get_text()
     workbench.save("same.onnx")
     click(history, "Diff with it", path="same.onnx")
-    assert "no difference" in text(history)
+    assert "No differences" in text(history)
 
 
 def test_a_pasted_error_leads_to_its_node_and_cause():
