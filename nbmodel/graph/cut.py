@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
-from onnx import GraphProto, ValueInfoProto
+from onnx import FunctionProto, GraphProto, ValueInfoProto
 
 from nbmodel.graph.draft import Draft
 from nbmodel.graph.errors import NbmodelError
@@ -47,8 +47,9 @@ def cut(graph: Graph, inputs: Sequence[str], outputs: Sequence[str], declare: Ca
     main.value_info[:] = [value for value in main.value_info if value.name in described]
     draft.sizes = {value.name: graph.sizes[value.name] for value in main.inputs if value.name in graph.sizes}
     draft.header.ClearField("training_info")
+    main.rest = _with_sparse(main.rest, stored)
     part = draft.finish()
-    return replace(part, main=with_sparse(part.main, stored), functions=called_functions(graph, part.main.nodes))
+    return replace(part, functions=called_functions(graph, part.main.nodes))
 
 
 def needed(graph: Graph, results: Iterable[str], given: Collection[str] = ()) -> tuple[set[str], set[str]]:
@@ -81,11 +82,10 @@ def called_functions(graph: Graph, nodes: Iterable[Node]) -> tuple[Scope, ...]:
     return tuple(function for function in graph.functions if function.id in called)
 
 
-def with_sparse(scope: Scope, names: Collection[str]) -> Scope:
-    """`scope` with only those sparse initializers that are in `names`."""
-    if not isinstance(scope.rest, GraphProto) or not scope.rest.sparse_initializer:
-        return scope
-    rest = copied(scope.rest)
-    rest.ClearField("sparse_initializer")
-    rest.sparse_initializer.extend(sparse for sparse in scope.rest.sparse_initializer if sparse.values.name in names)
-    return replace(scope, rest=rest)
+def _with_sparse(rest: GraphProto | FunctionProto, names: Collection[str]) -> GraphProto | FunctionProto:
+    if not isinstance(rest, GraphProto) or not rest.sparse_initializer:
+        return rest
+    result = copied(rest)
+    result.ClearField("sparse_initializer")
+    result.sparse_initializer.extend(sparse for sparse in rest.sparse_initializer if sparse.values.name in names)
+    return result

@@ -1,0 +1,1 @@
+"""Read the text form of onnx-mlir's ONNX dialect."""

@@ -1,0 +1,1 @@
+"""The edits that a user makes by hand, one a file."""
