@@ -8,9 +8,9 @@ from functools import partial
 import htpy as h
 
 from nbmodel.diagnosis.diff import Diff, Difference
+from nbmodel.figures.markup import listed, prose, tag
 from nbmodel.graph import Graph
 from nbmodel.graph.prose import count
-from nbmodel.widgets.markup import listed, prose, tag
 from nbmodel.widgets.panel import Panel
 
 

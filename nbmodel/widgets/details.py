@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import htpy as h
 
+from nbmodel.figures.markup import hint, listed, prose, table, tag
 from nbmodel.formats.foreign import ORIGIN_OP, REASON, origin_attributes
 from nbmodel.graph import MAIN, Node
 from nbmodel.widgets.editing import Editor
-from nbmodel.widgets.markup import hint, listed, prose, table, tag
 from nbmodel.widgets.panel import Panel
 from nbmodel.widgets.values import ValueViews
 

@@ -10,11 +10,11 @@ import htpy as h
 import numpy as np
 from onnx import AttributeProto, TensorProto, helper
 
+from nbmodel.figures.markup import choice, hint, table, typed_value
 from nbmodel.graph import MAIN, Node
 from nbmodel.graph.node import attribute_value
 from nbmodel.graph.prose import shape_text
 from nbmodel.model import Model
-from nbmodel.widgets.markup import choice, hint, table, typed_value
 from nbmodel.widgets.panel import Panel
 
 _INSERTS = {"Cast": ("to", "float32"), "Transpose": ("perm", "0, 2, 3, 1"), "Pad": ("pads", "0, 0, 1, 1, 0, 0, 1, 1")}

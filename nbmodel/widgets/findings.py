@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import htpy as h
 
 from nbmodel.diagnosis.findings import MAX_SEARCHED
+from nbmodel.figures.markup import effect_tag, hint, listed, prose, tag
 from nbmodel.widgets.changes import change_list
-from nbmodel.widgets.markup import effect_tag, hint, listed, prose, tag
 from nbmodel.widgets.panel import Panel
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ from functools import partial
 
 import htpy as h
 
+from nbmodel.figures.markup import choice, effect_tag, hint, listed, prose
 from nbmodel.formats.files import write_text
 from nbmodel.model import Model, Replay, load
 from nbmodel.widgets.changes import change_list
-from nbmodel.widgets.markup import choice, effect_tag, hint, listed, prose
 from nbmodel.widgets.panel import Panel
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import htpy as h
 
 from nbmodel import gallery
+from nbmodel.figures.markup import hint, listed
 from nbmodel.graph import NbmodelError
 from nbmodel.model import Model, load
-from nbmodel.widgets.markup import hint, listed
 from nbmodel.widgets.panel import Panel
 from nbmodel.widgets.state import Question, State
 

@@ -13,10 +13,11 @@ import anywidget
 import htpy as h
 import traitlets
 
+from nbmodel.figures import assets
+from nbmodel.figures.markup import hint, prose
 from nbmodel.formats import Readable
 from nbmodel.graph import NbmodelError
 from nbmodel.model import Model
-from nbmodel.widgets.markup import hint, prose
 from nbmodel.widgets.state import Question, State
 
 T = TypeVar("T")
@@ -29,7 +30,7 @@ class Panel(anywidget.AnyWidget):
     """Subclasses give `render`, and name in `follows` the traits of the state that it reads. htpy escapes all text."""
 
     _esm = Path(__file__).parent / "web" / "panel.js"
-    _css = Path(__file__).parent / "web" / "panel.css"
+    _css = assets.WEB / "panel.css"
     follows: ClassVar[tuple[str, ...]] = ()
     needs_model: ClassVar[bool] = True
 

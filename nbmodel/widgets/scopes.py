@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import htpy as h
 
+from nbmodel.figures.markup import hint, listed
 from nbmodel.formats.files import write_text
 from nbmodel.graph.prose import count
 from nbmodel.graph.scopes import Capture, ScopeInfo
-from nbmodel.widgets.markup import hint, listed
 from nbmodel.widgets.panel import Panel
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import htpy as h
 
+from nbmodel.figures.markup import listed, prose
 from nbmodel.figures.sizes import sizes_figure
 from nbmodel.graph.prose import listing, shape_text
 from nbmodel.graph.sizes import Sizes
 from nbmodel.model import Model
 from nbmodel.shapes.sizes import WorkingSizes
-from nbmodel.widgets.markup import listed, prose
 from nbmodel.widgets.panel import Panel
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import htpy as h
 
+from nbmodel.figures.markup import abbreviated, facts, hint
 from nbmodel.graph.prose import count
 from nbmodel.shapes.costs import Cost, Costs
-from nbmodel.widgets.markup import abbreviated, facts, hint
 from nbmodel.widgets.panel import Panel
 from nbmodel.widgets.state import State
 

@@ -8,7 +8,7 @@ import htpy as h
 import ipywidgets
 import traitlets
 
-from nbmodel.widgets.markup import hint, tag
+from nbmodel.figures.markup import hint, tag
 from nbmodel.widgets.panel import Panel
 from nbmodel.widgets.plot import Plot
 from nbmodel.widgets.state import State

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import htpy as h
 from onnx import ValueInfoProto
 
+from nbmodel.figures.markup import hint, prose, table, tag
 from nbmodel.graph.prose import count
 from nbmodel.graph.sizes import parse_shapes
-from nbmodel.widgets.markup import hint, prose, table, tag
 from nbmodel.widgets.panel import Panel
 
 if TYPE_CHECKING:

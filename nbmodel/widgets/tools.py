@@ -8,8 +8,8 @@ from functools import partial
 import htpy as h
 
 from nbmodel.diagnosis.steps import Offer
+from nbmodel.figures.markup import effect_tag, hint, prose, table, typed_value
 from nbmodel.repairs.registry import all_transforms
-from nbmodel.widgets.markup import effect_tag, hint, prose, table, typed_value
 from nbmodel.widgets.panel import Panel
 
 

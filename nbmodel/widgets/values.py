@@ -8,9 +8,9 @@ import htpy as h
 import numpy as np
 
 from nbmodel.figures import weights
+from nbmodel.figures.markup import hint, listed, prose, table
 from nbmodel.graph import Node
 from nbmodel.graph.prose import mention
-from nbmodel.widgets.markup import hint, listed, prose, table
 from nbmodel.widgets.panel import Panel
 
 if TYPE_CHECKING:
