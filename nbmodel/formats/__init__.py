@@ -2,29 +2,62 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
 
 from onnx import ModelProto
 
+from nbmodel.formats.detect import HEAD, model_file, text_format
 from nbmodel.formats.onnx.read import read_onnx
+from nbmodel.formats.text import MAX_TEXT_BYTES, decode
 from nbmodel.graph import Graph, NbmodelError
 from nbmodel.graph.weights import Source
 
 Readable = str | os.PathLike[str] | bytes | ModelProto
+Sizes = Mapping[str, tuple[int, ...]]
+_IMPORT = "import"
 
 
-def read(model: Readable, sizes: Mapping[str, tuple[int, ...]] | None = None) -> Graph:
+def read(model: Readable, sizes: Sizes | None = None) -> Graph:
     """Open a file, a folder, bytes or a ModelProto. A format that stores no input sizes takes `sizes`."""
     if isinstance(model, ModelProto):
-        model = model.SerializeToString()
+        data = model.SerializeToString()
+        return read_onnx(Source(len(data), data), None)
     if isinstance(model, bytes | bytearray | memoryview):
-        return read_onnx(Source(len(model), bytes(model)), None)
+        return _read(Source(len(model), bytes(model)), None, sizes or {})
     if not isinstance(model, str | os.PathLike):
         raise NbmodelError(f"A model is a path, bytes or an onnx.ModelProto, not {type(model).__name__}.")
     path = Path(model).expanduser().absolute()
     try:
-        return read_onnx(Source.of_file(path), path)
+        path = model_file(path)
+        return _read(Source.of_file(path), path, sizes or {})
     except OSError as error:
         raise NbmodelError(f"{path} cannot be opened: {error.strerror}. Check the path.") from None
+
+
+def resized(graph: Graph, sizes: Sizes) -> Graph:
+    """The snapshot at other input sizes. An unedited import is made again, since its stand-ins follow from them."""
+    main, *arguments = graph.lineage.get(_IMPORT, (None,))
+    if main is graph.main and sizes != graph.sizes:
+        format, source = arguments
+        return _import(format, source, graph.path, sizes)
+    return graph.with_sizes(sizes)
+
+
+def _read(source: Source, path: Path | None, sizes: Sizes) -> Graph:
+    format = text_format(source.read(0, HEAD))
+    return _import(format, source, path, sizes) if format else read_onnx(source, path)
+
+
+def _import(format: str, source: Source, path: Path | None, sizes: Sizes) -> Graph:
+    name = str(path) if path else "The data"
+    if source.size > MAX_TEXT_BYTES:
+        raise NbmodelError(f"{name} has over {MAX_TEXT_BYTES:,} bytes of text, the limit. Export it as ONNX.")
+    # Each importer loads when it is first needed, so that opening ONNX pays for none of them.
+    module = "json_graphs" if format == "json" else f"{format}.read"
+    importer = getattr(importlib.import_module(f"{__name__}.{module}"), f"read_{format}")
+    graph: Graph = importer(decode(source.read(), name), name, path, sizes).with_sizes(sizes)
+    graph.lineage[_IMPORT] = graph.main, format, source
+    return graph

@@ -7,13 +7,13 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from nbmodel.formats.foreign import FAULTS, FORMAT, MISSING, OPAQUE, REASON, Foreign, UnsupportedError
+from nbmodel.formats.foreign import FAULTS, FORMAT, MALFORMED, MISSING, OPAQUE, REASON, Foreign, UnsupportedError
 from nbmodel.formats.stand_ins import MAX_STAND_IN_VALUES, stand_in
 from nbmodel.graph import STAND_INS, Graph, NbmodelError, Severity
 from nbmodel.graph.limits import MAX_NODES
@@ -28,9 +28,20 @@ Operand = str | np.ndarray | Sequence[int]
 """A value's name, an array to store, or integers to store as int64."""
 Rule = Callable[[Any, Foreign], str | Sequence[str]]
 """From a builder and an operator to the names of its results."""
+R = TypeVar("R", bound=Rule)
 
-_GLUE = {"Transpose", "Reshape", "Cast", "Shape", "Squeeze", "Unsqueeze", "Flatten", "Pad", "Concat", "Gather"}
-_MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+_GLUE = {"Transpose", "Reshape", "Cast", "Shape", "Squeeze", "Unsqueeze", "Flatten", "Pad", "Concat", "Gather", "Slice"}
+
+
+class Rules(dict[str, Rule]):
+    """A table of rules by the foreign operator's name."""
+
+    def on(self, *ops: str) -> Callable[[R], R]:
+        def register(rule: R) -> R:
+            self.update(dict.fromkeys(ops, rule))
+            return rule
+
+        return register
 
 
 class Builder:
@@ -86,7 +97,7 @@ class Builder:
     def stand_in(self, name: str, dtype: DTypeLike, shape: Sequence[int], **options: bool) -> str:
         """Make up a parameter that the files lack; `options` go to `stand_ins.stand_in`."""
         if np.dtype(dtype).kind in "iub":
-            return self.missing(name, dtype, shape, "it holds sizes or indices, which cannot be made up")
+            return self.missing(name, dtype, shape, "sizes and indices cannot be made up")
         if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > MAX_STAND_IN_VALUES:
             reason = f"a stand-in holds 0 to {MAX_STAND_IN_VALUES:,} values, and it is {shape_text(shape)}"
             return self.missing(name, dtype, [None] * len(shape), reason)
@@ -149,7 +160,7 @@ class Builder:
         except UnsupportedError as error:
             self.opaque(foreign, str(error))
             return False
-        except _MALFORMED as error:
+        except MALFORMED as error:
             self.opaque(foreign, f"its inputs or attributes are malformed ({error})")
             return False
         finally:

@@ -19,10 +19,26 @@ ORIGIN_NAME = "nbmodel.origin.name"
 ORIGIN_OP = "nbmodel.origin.op"
 ORIGIN_ATTRIBUTES = "nbmodel.origin.attributes"
 REASON = "nbmodel.origin.reason"
+UNUSED_GAMMA = "nbmodel.origin.unused_gamma"
+"""On an MXNet BatchNorm from before `fix_gamma`: the scale that it was trained with."""
+LEGACY_ROUNDING = "nbmodel.origin.legacy_rounding"
+"""On an MXNet pool from before `pooling_convention`, when every pool rounded up."""
+BLOCK = "nbmodel.origin.block"
+"""On the nodes of a SpaceToBatchND or BatchToSpaceND: its block shape, as JSON."""
+LIKELY_SHAPE = "nbmodel.origin.likely_shape"
+"""On a node that takes from a queue: the shape that its readers call for, as JSON."""
 # Keys in a model's metadata.
 FORMAT = "nbmodel.origin.format"
 FAULTS = "nbmodel.origin.faults"
 
+MAX_COUNT = 65_536
+"""The most results, layers or new axes that an attribute may ask for."""
+MALFORMED = (ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError)
+"""What Python raises when a file has the wrong kind of thing in some place."""
+UNKNOWN_OPERAND = "its translation needs the shape or the values of an input, which are unknown"
+"""The reason of an opaque node that only follows from another."""
+UNKNOWN_SHAPE = "the shape of a stand-in is unknown"
+QUEUE_ENDS = ("QueueDequeue", "QueueDequeueV2", "QueueDequeueMany", "QueueDequeueManyV2", "IteratorGetNext")
 _REQUIRED: Any = object()
 
 
@@ -41,6 +57,8 @@ class Foreign:
     attrs: Mapping[str, Any] = field(default_factory=dict)
     written: Mapping[str, Any] | None = None
     """The attributes as the file spells them, if `attrs` holds them decoded."""
+    notes: dict[str, str] = field(default_factory=dict)
+    """Further metadata for its nodes."""
     _read: set[str] = field(default_factory=set)
 
     @property
@@ -65,6 +83,12 @@ class Foreign:
             raise UnsupportedError(f"its `{name}` is {value}, not a list of integers")
         return items
 
+    def count(self, name: str, default: Any = _REQUIRED) -> int:
+        value = self.get(name, default)
+        if not isinstance(value, int) or not 0 <= value <= MAX_COUNT:
+            raise UnsupportedError(f"its `{name}` is {value}, not a whole number from 0 to {MAX_COUNT:,}")
+        return value
+
     def choice(self, name: str, options: Mapping[Any, Any], default: Any = _REQUIRED) -> Any:
         """What `options` holds for the attribute's value."""
         value = self.get(name, default)
@@ -86,7 +110,7 @@ class Foreign:
 
     def metadata(self) -> dict[str, str]:
         written = json.dumps(self.attrs if self.written is None else self.written, default=str)
-        return {ORIGIN_NAME: self.name, ORIGIN_OP: self.op, ORIGIN_ATTRIBUTES: written}
+        return {ORIGIN_NAME: self.name, ORIGIN_OP: self.op, ORIGIN_ATTRIBUTES: written, **self.notes}
 
 
 def origin_attributes(node: Node) -> dict[str, Any]:
@@ -96,3 +120,7 @@ def origin_attributes(node: Node) -> dict[str, Any]:
     except ValueError:
         return {}
     return attributes if isinstance(attributes, dict) else {}
+
+
+def is_queue_end(node: Node) -> bool:
+    return node.domain == OPAQUE and node.op in QUEUE_ENDS

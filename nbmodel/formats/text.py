@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 from typing import TYPE_CHECKING, Any
 
@@ -10,10 +11,12 @@ from nbmodel.graph import NbmodelError
 if TYPE_CHECKING:
     from lark import Lark
 
+MAX_TEXT_BYTES = 2**30
+
 
 def decode(data: bytes, name: str) -> str:
     try:
-        return data.decode(json.detect_encoding(data))
+        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError as error:
         before = data[: error.start]
         line, column = before.count(b"\n") + 1, error.start - before.rfind(b"\n")
@@ -45,3 +48,9 @@ def parse(parser: Lark, text: str, name: str) -> Any:
     except UnexpectedToken as error:
         what = "the text ends too early" if error.token.type == "$END" else f"`{error.token[:40]}` is not expected"
         raise syntax_error(name, error.line, error.column, what) from None
+
+
+def malformed(name: str, kind: str, error: Exception) -> NbmodelError:
+    """The error for JSON that is well formed, but not laid out as `kind` is."""
+    what = f"it lacks the key {error}" if isinstance(error, KeyError) else error
+    return NbmodelError(f"{name} looks like {kind}, but is damaged: {what}. Export the model again.")

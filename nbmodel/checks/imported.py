@@ -1,0 +1,106 @@
+"""What an import could not translate or could not find. It is all read from metadata, so it survives a conversion."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+
+from nbmodel.checks.registry import check
+from nbmodel.formats.foreign import (
+    FAULTS,
+    FORMAT,
+    MALFORMED,
+    MISSING,
+    OPAQUE,
+    REASON,
+    UNKNOWN_OPERAND,
+    UNKNOWN_SHAPE,
+    is_queue_end,
+)
+from nbmodel.graph import STAND_INS, Graph, Node, Problem, Severity
+from nbmodel.graph.prose import count, mention, names, quoted, shape_text
+from nbmodel.shapes import infer
+
+
+@check
+def file_faults(graph: Graph) -> Iterator[Problem]:
+    try:
+        faults = [
+            (str(fault["code"]), str(fault["message"]), Severity(fault["severity"]), list(map(str, fault["values"])))
+            for fault in json.loads(graph.metadata.get(FAULTS, "[]"))
+        ]
+    except (*MALFORMED, RecursionError):
+        return
+    for code, message, severity, keys in faults:
+        hit = tuple(graph.index.values[key] for key in keys if key in graph.index.values)
+        yield Problem(code, message, culprits=hit, severity=severity, subject=message)
+
+
+@check
+def stand_ins(graph: Graph) -> Iterator[Problem]:
+    if FORMAT in graph.metadata and STAND_INS in graph.metadata:
+        yield Problem("stand-in-weights", graph.metadata[STAND_INS], severity=Severity.NOTE)
+
+
+@check
+def opaque_nodes(graph: Graph) -> Iterator[Problem]:
+    if OPAQUE not in graph.opsets:
+        return
+    queues = [node for node in graph.index.nodes.values() if is_queue_end(node)]
+    explained = {*queues, *(maker for node in queues for maker in graph.index.upstream(graph.index.inputs[node.id]))}
+    alike: dict[tuple[str, str], list[Node]] = {}
+    for node in graph.index.nodes.values():
+        if node.domain == OPAQUE and node not in explained:
+            alike.setdefault((node.op, node.metadata.get(REASON, "no reason is given")), []).append(node)
+    following = [node for (_, reason), nodes in alike.items() if reason == UNKNOWN_OPERAND for node in nodes]
+    causes = {kind: nodes for kind, nodes in alike.items() if kind[1] != UNKNOWN_OPERAND}
+    yield from (_queue(graph, node) for node in queues)
+    for (op, reason), nodes in causes.items():
+        yield _missing(graph, nodes, reason) if op == MISSING else _untranslated(graph, nodes, reason)
+    if following and not causes:
+        message = f"{count(len(following), 'operator')} cannot be translated while the shapes or values that they read "
+        message += f"are unknown: {names(graph, following)}. {_how_to_size(graph)}"
+        yield Problem("input-size-needed", message, following[0], tuple(following))
+
+
+def _queue(graph: Graph, node: Node) -> Problem:
+    used = [key for key in graph.index.outputs[node.id] if graph.index.readers(key)]
+    message = (
+        f"{mention(graph, node)} takes {quoted(used) or 'its data'} from a queue that only the training program "
+        "filled. The model has no Placeholder for it, so nothing can feed it."
+    )
+    return Problem("queue-input", message, node, (node,))
+
+
+def _untranslated(graph: Graph, nodes: list[Node], reason: str) -> Problem:
+    more = f" The same goes for {names(graph, nodes[1:])}." if nodes[1:] else ""
+    message = (
+        f"{mention(graph, nodes[0])} is shown as an opaque node, and cannot run: {reason}.{more} "
+        "Bypass it, or cut out the part of the model before it."
+    )
+    return Problem("opaque-operator", message, nodes[0], tuple(nodes), subject=reason)
+
+
+def _missing(graph: Graph, nodes: list[Node], reason: str) -> Problem:
+    what = f"The files lack the values of {count(len(nodes), 'tensor')}, {names(graph, nodes)}"
+    if reason == UNKNOWN_SHAPE:
+        message = f"{what}, and a stand-in needs a shape. {_how_to_size(graph)}"
+        return Problem("input-size-needed", message, nodes[0], tuple(nodes))
+    message = f"{what}: {reason}. The model cannot run without them; open it with its weights."
+    return Problem("values-lacking", message, nodes[0], tuple(nodes), subject=reason)
+
+
+def _how_to_size(graph: Graph) -> str:
+    shapes = infer(graph)
+    free = [
+        (value.name, shape)
+        for value in graph.inputs
+        if (shape := shapes[value.name].shape) is None or not all(isinstance(dim, int) for dim in shape)
+    ]
+    if not free:
+        return "That does not follow from the input sizes: mend the faults before them, or supply the weights."
+    name, shape = free[0]
+    return (
+        f"Give the size of {quoted(name for name, _ in free)} (now {shape_text(shape)}) when you open the model: "
+        f'`shapes={{"{name}": (...)}}`, or `--shape {name}=...`.'
+    )

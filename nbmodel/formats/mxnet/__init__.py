@@ -1,0 +1,1 @@
+"""MXNet symbol files of every age, with their `.params`."""

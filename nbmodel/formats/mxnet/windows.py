@@ -1,0 +1,123 @@
+"""MXNet's convolutions and pools."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from nbmodel.formats.builder import Rules
+from nbmodel.formats.foreign import Foreign, UnsupportedError
+from nbmodel.formats.idioms import channels_first, in_layout, number
+from nbmodel.formats.variables import VariableBuilder as Builder
+
+RULES = Rules()
+_CHANNELS_LAST = dict.fromkeys(("NCW", "NCHW", "NCDHW"), False) | dict.fromkeys(("NWC", "NHWC", "NDHWC"), True)
+
+
+@dataclass(frozen=True)
+class _Window:
+    kernel: list[int]
+    strides: list[int]
+    pads: list[int]
+    channels_last: bool
+
+    @classmethod
+    def of(cls, n: Foreign) -> _Window:
+        n.ignore("workspace", "cudnn_tune", "cudnn_off")
+        kernel = n.ints("kernel")
+        strides, pads = n.ints("stride", [1] * len(kernel)), n.ints("pad", [0] * len(kernel))
+        return cls(kernel, strides, pads, n.choice("layout", _CHANNELS_LAST, "NCHW"))
+
+    @property
+    def rank(self) -> int:
+        return len(self.kernel) + 2
+
+    def attrs(self, pads: list[int] | None = None) -> dict[str, list[int]]:
+        return {"kernel_shape": self.kernel, "strides": self.strides, "pads": pads or self.pads * 2}
+
+
+def _bias(b: Builder, n: Foreign, no_bias: bool) -> list[str]:
+    return [] if n.get("no_bias", no_bias) else [b.parameter(n.inputs[2], [n.get("num_filter")], n.x, None)]
+
+
+@RULES.on("Convolution", "Convolution_v1")
+def convolution(b: Builder, n: Foreign) -> str:
+    window, groups, filters = _Window.of(n), n.get("num_group", 1), n.get("num_filter")
+    channels = b.known_size(n.x, -1 if window.channels_last else 1)
+    depth = channels and channels // groups
+    if window.channels_last:
+        weight = b.parameter(n.inputs[1], [filters, *window.kernel, depth], n.x, window.rank - 1)
+        weight = channels_first(b, weight, window.rank)
+    else:
+        weight = b.parameter(n.inputs[1], [filters, depth, *window.kernel], n.x, 1)
+    operands = [weight, *_bias(b, n, False)]
+    attrs = {**window.attrs(), "dilations": n.ints("dilate", [1] * len(window.kernel)), "group": groups}
+    return in_layout(b, n.x, window.rank, window.channels_last, lambda x: b.op("Conv", x, *operands, **attrs))
+
+
+@RULES.on("Deconvolution")
+def deconvolution(b: Builder, n: Foreign) -> str:
+    window, groups = _Window.of(n), n.get("num_group", 1)
+    if window.channels_last:
+        raise UnsupportedError("its channels come last, which is not translated")
+    weight = b.parameter(n.inputs[1], [b.known_size(n.x, 1), n.get("num_filter") // groups, *window.kernel], n.x)
+    attrs = {**window.attrs(), "output_padding": n.ints("adj", [0] * len(window.kernel))}
+    if any(target := n.ints("target_shape", ())):
+        attrs = {"kernel_shape": window.kernel, "strides": window.strides, "output_shape": target}
+    dilations = n.ints("dilate", [1] * len(window.kernel))
+    return b.op("ConvTranspose", n.x, weight, *_bias(b, n, True), dilations=dilations, group=groups, **attrs)
+
+
+@RULES.on("Pooling", "Pooling_v1")
+def pooling(b: Builder, n: Foreign) -> str:
+    kind = n.choice("pool_type", {kind: kind for kind in ("max", "avg", "sum")}, "max")
+    n.ignore("p_value", "count_include_pad")
+    if n.get("global_pool", False):
+        return _global_pool(b, n, kind)
+    window = _Window.of(n)
+    return in_layout(b, n.x, window.rank, window.channels_last, lambda x: _pool(b, n, x, kind, window))
+
+
+def _global_pool(b: Builder, n: Foreign, kind: str) -> str:
+    n.ignore("kernel", "stride", "pad", "pooling_convention", "cudnn_off")
+    last = n.choice("layout", _CHANNELS_LAST, "NCHW")
+    if kind != "sum" and not last:
+        return b.op("GlobalMaxPool" if kind == "max" else "GlobalAveragePool", n.x)
+    axes = [axis - last for axis in range(2, b.rank(n.x))]
+    return b.op({"max": "ReduceMax", "avg": "ReduceMean", "sum": "ReduceSum"}[kind], n.x, axes)
+
+
+def _pool(b: Builder, n: Foreign, x: str, kind: str, window: _Window) -> str:
+    convention = n.choice("pooling_convention", {name: name for name in ("valid", "full", "same")}, "valid")
+    op, full = "MaxPool" if kind == "max" else "AveragePool", convention == "full"
+    pads, counted = window.pads, kind != "max" and any(window.pads) and n.get("count_include_pad", True)
+    if convention == "same":
+        if kind != "max" or any(pads):
+            raise UnsupportedError("MXNet has `same` only for a max pool without padding")
+        return b.op(op, x, **window.attrs([*pads, *(size - 1 for size in window.kernel)]))
+    unpadded = window.attrs([0] * 2 * len(pads))
+    stray = full and _has_stray_window(b, n, window)
+    if kind == "sum" or (n.op == "Pooling_v1" and (any(pads) or full)) or (stray and kind == "max"):
+        # Padding the end by one less than the stride makes rounding down give what rounding up gave.
+        ends = [pad + (stride - 1) * full for pad, stride in zip(pads, window.strides, strict=True)]
+        fill = np.finfo(b.dtype(n.x)).min if kind == "max" and n.op == "Pooling" else 0
+        pooled = b.op(op, b.op("Pad", x, [0, 0, *pads, 0, 0, *ends], number(b, n.x, fill)), **unpadded)
+        return b.op("Mul", pooled, number(b, n.x, math.prod(window.kernel))) if kind == "sum" else pooled
+    if counted and full and max(window.strides) > 1:
+        # The declared padding counts, and the overhang of the last window does not.
+        return b.op(op, b.op("Pad", x, [0, 0, *pads] * 2), ceil_mode=1, **unpadded)
+    if stray:
+        raise UnsupportedError("its last window can lie outside the input, where MXNet divides by zero")
+    return b.op(op, x, ceil_mode=int(full) or None, count_include_pad=int(counted) or None, **window.attrs())
+
+
+def _has_stray_window(b: Builder, n: Foreign, window: _Window) -> bool:
+    """Whether rounding up may add a window that starts past the input. MXNet keeps it, and ONNX does not."""
+    for axis, (kernel, stride, pad) in enumerate(zip(window.kernel, window.strides, window.pads, strict=True)):
+        size = b.known_size(n.x, axis + (1 if window.channels_last else 2))
+        overhang = stride - 1 if size is None else -(size + 2 * pad - kernel) % stride
+        if overhang + pad >= kernel:
+            return True
+    return False

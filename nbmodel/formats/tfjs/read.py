@@ -1,0 +1,129 @@
+"""Open a TF.js graph model with the shards beside it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from nbmodel.formats.builder import Dims, described
+from nbmodel.formats.first_layer import first_readers, way_in, window_input
+from nbmodel.formats.foreign import LIKELY_SHAPE, MALFORMED, QUEUE_ENDS, Foreign
+from nbmodel.formats.inferring import InferringBuilder
+from nbmodel.formats.text import malformed
+from nbmodel.formats.tfjs import arithmetic, layers, spectral, tensors
+from nbmodel.formats.tfjs.faults import shard_fault
+from nbmodel.formats.tfjs.shards import Group, read_manifest
+from nbmodel.formats.tfjs.topology import node_name, parse_nodes, value_name
+from nbmodel.graph import Graph, NbmodelError
+
+RULES = {op: rule for table in (layers, arithmetic, tensors, spectral) for op, rule in table.RULES.items()}
+_DTYPES = ("float32", "int32", "bool")
+_PREPROCESSING = r"Identity|Cast|Add(V2)?|Sub|Mul|RealDiv|(Mirror)?Pad(V2)?|Resize\w+"
+Sizes = Mapping[str, tuple[int, ...]]
+
+
+def read_tfjs(document: dict[str, Any], name: str, path: Path | None, sizes: Sizes) -> Graph:
+    topology = document["modelTopology"]
+    if isinstance(topology, dict) and "node" not in topology and topology.keys() & {"model_config", "class_name"}:
+        raise NbmodelError(
+            f"{name} is a TF.js layers model, and only graph models are read. Convert it with "
+            "`tensorflowjs_converter --input_format tfjs_layers_model --output_format tfjs_graph_model`."
+        )
+    try:
+        signature = document.get("signature") or (document.get("userDefinedMetadata") or {}).get("signature") or {}
+        results = [value_name(entry["name"]) for entry in signature.get("outputs", {}).values()]
+        operators = parse_nodes(topology["node"], results)
+        reader = _Reader(operators, read_manifest(document.get("weightsManifest") or [], path), sizes)
+        return reader.read(results).finish(path)
+    except MALFORMED as error:
+        raise malformed(name, "a TF.js graph model", error) from None
+
+
+class _Reader:
+    def __init__(self, operators: list[Foreign], groups: list[Group], sizes: Sizes) -> None:
+        self.operators = [operator for operator in operators if operator.op != "NoOp"]
+        self.groups, self.sizes = groups, sizes
+        self.weights = {weight.name: (group, weight) for group in groups for weight in group.weights}
+        self.readers = first_readers(self.operators)
+        self.b = InferringBuilder("TF.js", (name for operator in operators for name in operator.outputs))
+
+    def read(self, results: list[str]) -> InferringBuilder:
+        b = self.b
+        read = {name for operator in self.operators for name in operator.inputs}
+        complex_values: set[str] = set()
+        for operator in self.operators:
+            if operator.op == "Const":
+                b.deferred[operator.name] = partial(self._constant, operator)
+            elif operator.op == "Placeholder":
+                self._placeholder(operator)
+            elif operator.op in QUEUE_ENDS:
+                self._dequeue(operator)
+            else:
+                b.translate(operator, spectral.guarded(operator, RULES.get(operator.op), complex_values))
+        made = {name for operator in self.operators for name in operator.outputs}
+        used = set(map(node_name, read))
+        ends = [n.name for n in self.operators if n.name not in used and n.inputs and n.op != "Assert"]
+        b.outputs([*(name for name in results if name in made), *ends])
+        hit = [name for name, (group, weight) in self.weights.items() if not group.is_intact(weight)]
+        if message := shard_fault(self.groups, hit):
+            b.fault("shard-fault", message, values=hit)
+        self._apply_sizes()
+        return b
+
+    def _constant(self, n: Foreign) -> None:
+        b = self.b
+        if n.name not in self.weights:
+            tensor = n.attrs.get("value")
+            if isinstance(tensor, dict) and tensor["dtype"] in _DTYPES:
+                b.missing(n.name, tensor["dtype"], tensor["shape"], "the manifest does not list it")
+            else:
+                b.opaque(n, "the manifest does not list it")
+            return
+        group, weight = self.weights[n.name]
+        if weight.dtype not in _DTYPES:
+            b.opaque(n, f"its type is {weight.dtype}, which is not translated")
+        elif group.is_intact(weight):
+            b.lazy(n.name, weight.dtype, weight.shape, partial(group.array, weight))
+        else:
+            b.stand_in(weight.name, weight.dtype, weight.shape, outputs_last=True)
+
+    def _placeholder(self, n: Foreign) -> None:
+        dtype, shape = n.attrs.get("dtype", "float32"), n.attrs.get("shape")
+        if dtype not in _DTYPES:
+            self.b.opaque(n, f"its type is {dtype}, which is not translated")
+        else:
+            # Old exporters wrote the shape of a scalar for an unknown one.
+            likely = self._likely_shape(n.name) if not shape else None
+            self.b.input(n.name, dtype, likely or (shape and _named(n.name, shape)) or shape)
+
+    def _dequeue(self, n: Foreign) -> None:
+        dtypes = n.attrs.get("component_types") or n.attrs.get("output_types") or ()
+        shapes = {name: self._likely_shape(name) for name in n.outputs}
+        n.notes[LIKELY_SHAPE] = json.dumps(shapes)
+        self.b.opaque(n, "it takes its data from a queue")
+        for (name, shape), dtype in zip(shapes.items(), dtypes, strict=False):
+            if dtype in _DTYPES:
+                self.b.describe(name, dtype, shape)
+
+    def _apply_sizes(self) -> None:
+        """Only now, so that no given size is built into the translation."""
+        for value in self.b.graph.value_info:
+            if value.name in self.sizes:
+                value.CopyFrom(described(value.name, self.b.dtype(value.name), self.sizes[value.name]))
+
+    def _likely_shape(self, name: str) -> Dims | None:
+        with suppress(*MALFORMED):
+            *_, layer = way_in(name, self.readers, _PREPROCESSING)
+            if layer.op in ("Conv2D", "_FusedConv2D", "DepthwiseConv2dNative", "FusedDepthwiseConv2dNative"):
+                channels = self.weights[layer.inputs[1]][1].shape[2]
+                return window_input(2, channels, layer.attrs.get("data_format") != "NCHW")
+        return _named(name, [None] * len(self.sizes[name])) if name in self.sizes else None
+
+
+def _named(name: str, shape: Dims) -> Dims:
+    """Each free size is its own symbol: nothing says that two inputs agree."""
+    return [f"{name}_{axis}" if size is None else size for axis, size in enumerate(shape)]
