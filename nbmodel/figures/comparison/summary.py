@@ -1,0 +1,142 @@
+"""A report in words and tables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import htpy as h
+from markupsafe import Markup
+
+from nbmodel.figures.assets import WEB
+from nbmodel.figures.comparison import wording
+from nbmodel.figures.comparison.samples import samples_table
+from nbmodel.figures.comparison.wording import SIDES, percent
+from nbmodel.figures.markup import MAX_LISTED, facts, hint, listed, prose, table
+from nbmodel.graph.prose import count, quoted, shape_text
+from nbmodel.runtime.report import Layer, Report, Verdict
+
+STYLE = "\n".join((WEB / name).read_text(encoding="utf-8") for name in ("panel.css", "comparison.css"))
+RANKED = 10
+"""The nodes that the ranking shows."""
+Namer = Callable[[Layer], h.Node]
+_TONES = {Verdict.DIFFERENT: "error", Verdict.NOT_COMPARABLE: "warning"}
+
+
+def verdict(report: Report) -> h.Element:
+    """The verdict with its reason. That of a partial report says so, and gets no colour."""
+    tone = _TONES.get(report.verdict, "fine") if report.complete else "plain"
+    title = report.verdict.capitalize() + ("" if report.complete else " so far")
+    skipped = report.skipped and f"{count(len(report.skipped), 'input')} could not be read; see Inputs."
+    return h.div(class_=f"nbm-verdict nbm-card nbm-{tone}")[
+        h.p[h.b[title], " ", prose(report.reason)],
+        [hint(note) for note in (*report.notes, skipped) if note],
+    ]
+
+
+def output_facts(report: Report, name: str) -> h.Node:
+    """One output's headline figures, over all samples."""
+    output = report.outputs.get(name)
+    if output is None:
+        return None
+    agree = output.shapes[0] == output.shapes[1]
+    figures = {"shapes agree" if agree else "shapes differ": wording.shapes(output)}
+    figures |= wording.worded({**output.metrics, "relative": output.relative, "max_abs": output.max_abs})
+    odd = wording.oddities(output)
+    return facts(figures | ({"not numbers": odd} if odd else {}))
+
+
+def worst_output(report: Report) -> str:
+    """The name of the output to show first. There must be one."""
+    return max(report.views, key=lambda name: report.outputs[name].relative if name in report.outputs else 0)
+
+
+def overview(report: Report) -> h.Element:
+    """The verdict and the worst output, with their style, for a notebook that is read without a kernel."""
+    name = worst_output(report) if report.views else ""
+    output = name and [output_facts(report, name), samples_table(report, name)]
+    layers = bool(report.layers) and first_divergence(report)
+    return h.div(".nbm-panel")[h.style[Markup(STYLE)], verdict(report), layers, output]
+
+
+def _plain(layer: Layer) -> h.Node:
+    return layer.node
+
+
+def first_divergence(report: Report, name: Namer = _plain) -> h.Element:
+    first = next((layer for layer in report.layers if layer.name == report.first_divergence), None)
+    if first is None:
+        if not report.layers:
+            return hint("No tensors inside the two models could be paired.")
+        return h.p[f"No node adds more than rounding, among {count(len(report.layers), 'paired tensor')}."]
+    if first.shapes[0] != first.shapes[1]:
+        how = "its shape goes from {} to {}".format(*map(shape_text, first.shapes))
+    else:
+        how = f"its output has {wording.oddities(first) or f'a relative error of {percent(first.relative)}'}"
+    return h.p["The difference starts at ", h.b[first.op, " ", name(first)], f": its inputs agree, and {how}."]
+
+
+def layers_table(layers: Sequence[Layer], name: Namer = _plain, most: int = MAX_LISTED) -> h.Node:
+    titles = ("Error added", "Error so far", "Largest", "Cosine", "Signal to noise")
+    head = h.tr[h.th["Node"], h.th["Operator"], h.th["Shape"], [h.th(".nbm-number")[title] for title in titles]]
+    return [
+        h.div(".nbm-scroll")[
+            h.table(".nbm-table.nbm-lined")[h.thead[head], h.tbody[[_layer(each, name) for each in layers[:most]]]]
+        ],
+        len(layers) > most and hint(f"And {len(layers) - most:,} more, which a report saved as CSV lists."),
+    ]
+
+
+def _layer(layer: Layer, name: Namer) -> h.Element:
+    cosine = wording.worded({"cosine": layer.cosine})["cosine"]
+    numbers = (percent(layer.relative), wording.number(layer.max_abs), cosine, wording.decibels(layer.snr))
+    added = percent(layer.added)
+    return h.tr[
+        h.td[name(layer)],
+        h.td[layer.op],
+        h.td[wording.shapes(layer), " ", h.b[wording.oddities(layer)]],
+        [h.td(".nbm-number")[text] for text in (h.b[added] if layer.diverges else added, *numbers)],
+    ]
+
+
+def ranking(report: Report, name: Namer = _plain) -> h.Node:
+    """The nodes that add the most error, and for a quantized model the list to keep in float."""
+    adding = sorted((layer for layer in report.layers if layer.diverges), key=lambda layer: -(layer.added or 0))
+    worst = report.quantized or adding
+    if not worst:
+        return None
+    argument = f"nodes_to_exclude={list(report.nodes_to_exclude)!r}"
+    return [
+        h.h4["Nodes that hurt most"],
+        layers_table(worst[:RANKED], name),
+        bool(report.nodes_to_exclude)
+        and [hint("To keep the worst in float, give onnxruntime's quantizer:"), h.pre(".nbm-argument")[argument]],
+    ]
+
+
+def every_layer(report: Report, name: Namer = _plain, most: int = MAX_LISTED) -> h.Node:
+    lonely = [
+        hint(f"Only {side.lower()}: {quoted(names, 20)}.")
+        for side, names in zip(SIDES, report.unpaired, strict=True)
+        if names
+    ]
+    unpaired = count(sum(map(len, report.unpaired)), "tensor")
+    paired = count(len(report.layers), "paired tensor")
+    return [
+        bool(report.layers) and h.details[h.summary[f"All {paired}"], layers_table(report.layers, name, most)],
+        bool(lonely) and h.details[h.summary[f"{unpaired} without a partner"], lonely],
+    ]
+
+
+def what_was_fed(report: Report) -> h.Element:
+    rows: list[tuple[h.Node, h.Node]] = [("Samples", f"{len(report.scores):,} of {report.total:,}")]
+    if report.sizes:
+        sets = ("; ".join(f"{name} {shape_text(dims)}" for name, dims in sizes.items()) for sizes in report.sizes)
+        rows.append(("Sizes", listed(list(sets), lambda text: h.div[text], 6)))
+    steps = [getattr(side, "__name__", None) or str(side) if side else "" for side in report.preprocess]
+    named = [("Preprocessing", steps[0])] if steps[0] == steps[1] else zip(SIDES, steps, strict=True)
+    rows += [(title, text) for title, text in named if text]
+    if report.recurrent:
+        rows.append(("State", ", ".join(f"{name} from {output}" for name, output in report.recurrent.items())))
+    if report.skipped:
+        rows.append(("Skipped", listed(report.skipped, lambda each: h.div[h.code[each.name], " ", each.reason])))
+    return table(rows)
