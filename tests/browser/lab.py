@@ -70,12 +70,15 @@ def jupyterlab(browser, home):
         "--allow-root",
         "--ip=127.0.0.1",
         "--port=0",
+        "--ServerApp.base_url=/user/me/",
         "--expose-app-in-browser",
+        "--JupyterNotebookApp.expose_app_in_browser=True",
         "--LabApp.news_url=None",
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
         "--LabApp.extension_manager=readonly",
         "--ServerApp.jpserver_extensions=jupyter_lsp=False",
         "--ServerApp.jpserver_extensions=jupyterlab=True",
+        "--ServerApp.jpserver_extensions=notebook=True",
     ]
     environment = os.environ | {name: str(path) for name, path in folders.items()}
     environment["JUPYTER_TOKEN"] = secrets.token_hex()
@@ -111,8 +114,8 @@ class Lab:
         self.context.set_default_timeout(PATIENCE * 1000)
         self.notebooks = []
 
-    def open(self, *cells, run=True):
-        """A notebook of these code cells, or a copy of the one at a Path, with a kernel of its own."""
+    def open(self, *cells, run=True, app="lab"):
+        """A notebook of these code cells, or a copy of the one at a Path, with its own kernel, in "lab" or "notebook"."""
         name = f"notebook-{secrets.token_hex(3)}"
         if isinstance(cells[0], Path):
             content = nbformat.read(cells[0], 4)
@@ -120,7 +123,7 @@ class Lab:
             content = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
         content.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
         nbformat.write(content, self.folder / f"{name}.ipynb")
-        notebook = Notebook(self, name)
+        notebook = Notebook(self, name, app)
         self.notebooks.append(notebook)
         if run:
             notebook.run()
@@ -136,12 +139,13 @@ class Notebook:
 
     PANEL = "window.jupyterapp?.shell.currentWidget"
 
-    def __init__(self, lab, name):
+    def __init__(self, lab, name, app):
         self.path = lab.folder / f"{name}.ipynb"
         self.page = lab.context.new_page()
         self.errors = []
         self.page.on("pageerror", lambda error: self.errors.append(error.stack or str(error)))
-        self.page.goto(f"{lab.url}lab/workspaces/{name}/tree/{name}.ipynb?token={lab.token}")
+        route = f"lab/workspaces/{name}/tree" if app == "lab" else "notebooks"
+        self.page.goto(f"{lab.url}{route}/{name}.ipynb?token={lab.token}")
         self._await_kernel()
         self.page.evaluate("jupyterapp.shell.collapseLeft()")
         kernel = self.page.evaluate(f"{self.PANEL}.sessionContext.session.kernel.id")
@@ -160,7 +164,7 @@ class Notebook:
     def run(self, cell=None):
         """Run one cell, by position, or all. Fails if any has raised."""
         if cell is not None:
-            self.page.evaluate(f"{self.PANEL}.content.activeCellIndex = {cell}")
+            self.page.evaluate(f"({self.PANEL}).content.activeCellIndex = {cell}")
         self.command("notebook:run-all-cells" if cell is None else "notebook:run-cell")
         cells = self.page.evaluate(f"{self.PANEL}.model.toJSON().cells")
         raised = [output for cell in cells for output in cell.get("outputs", []) if output["output_type"] == "error"]

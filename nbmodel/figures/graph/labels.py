@@ -1,0 +1,123 @@
+"""The text on each item, placed so that it fits."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from nbmodel.figures.graph import text
+from nbmodel.figures.graph.items import Item
+from nbmodel.figures.graph.scene import DETAIL_SIZE, HEADER, INSET, LONGEST_HEADING, TITLE_SIZE, Box, Scene
+from nbmodel.graph.prose import count
+
+if TYPE_CHECKING:
+    from nbmodel.shapes import Tensor
+
+BADGE_SIZE = 9.5
+_SPACE = 4
+
+
+class Label(NamedTuple):
+    """`x` and `y` are measured from the item's top left corner; `y` is the middle of the line."""
+
+    text: str
+    x: float
+    y: float
+    size: float = DETAIL_SIZE
+    anchor: Literal["start", "middle", "end"] = "middle"
+    is_title: bool = False
+    is_far: bool = False
+    """Shown in place of the others when those are too small to read."""
+
+
+class Labeller:
+    def __init__(self, scene: Scene, shapes: Mapping[str, Tensor]) -> None:
+        self._scene, self._shapes = scene, shapes
+        self._entering: dict[Item, str] = {}
+        self._leaving: dict[Item, str] = {}
+        for (source, target, _), link in scene.links.items():
+            self._entering.setdefault(target, link.value)
+            self._leaving[source] = link.value
+
+    def labels(self, item: Item, box: Box, note: str) -> Iterator[Label]:
+        width, height = box[2:]
+        room = width - 2 * INSET
+        if item in self._scene.open:
+            yield from _heading(item.title, note)
+        elif item.kind == "stub":
+            yield Label(text.fitted(f"{item.note} {item.title}", room, BADGE_SIZE), width / 2, height / 2, BADGE_SIZE)
+        elif item.children:
+            yield from _title(item.title, note or count(item.size, "node"), width, room - 24, 13)
+            yield Label("+", width - INSET, 12, TITLE_SIZE + 2, "end")
+            for word, key, y in (("in", self._entering.get(item), 29), ("out", self._leaving.get(item), 43)):
+                if shape := self._shape(key or "", room - 22):
+                    yield Label(word, INSET, y, BADGE_SIZE, "start")
+                    yield Label(shape, width / 2 + 11 * (text.width(shape, DETAIL_SIZE) > room - 44), y)
+            yield _far(f"{item.title} {item.note}".rstrip(), box)
+        else:
+            badge = f"+{folded}" if (folded := computed(item)) else ""
+            reserved = 2 * text.width(badge, BADGE_SIZE)
+            yield from _title(item.title, note, width, room - reserved * bool(note), 12)
+            if badge and text.width(item.title, TITLE_SIZE, True) + reserved < room:
+                yield Label(badge, width - 4, 9, BADGE_SIZE, "end")
+            yield Label(self._shape(item.value, room), width / 2, 26)
+            yield _far(item.title, box)
+
+    def tip(self, item: Item) -> list[str]:
+        """The lines to show under the pointer, with nothing shortened."""
+        index = self._scene.outline.graph.index
+        if item.kind == "stub":
+            return [item.title, f"Click to go to where it {'comes from' if item.note == 'from' else 'is read'}."]
+        if item.children:
+            action = "fold" if item in self._scene.open else "open"
+            return [f"{item.title} {item.note}".rstrip(), f"{count(item.size, 'node')}. Click to {action}."]
+        keys = index.outputs[item.node.id] if item.node else (item.value,)
+        lines = [f"{item.node.op} {index.label(item.node)}" if item.node else f"{item.kind} {item.title}"]
+        lines += [str(self._shapes[key]) for key in keys[:6] if key in self._shapes]
+        if folded := computed(item):
+            lines.append(f"+{folded}: computed from shapes and constants. Click the corner to show.")
+        return lines
+
+    def _shape(self, key: str, room: float) -> str:
+        tensor = self._shapes.get(key)
+        if tensor is None:
+            return ""
+        if tensor.kind != "tensor":
+            return tensor.kind
+        return text.fitted_shape(tensor.shape, room, DETAIL_SIZE)
+
+
+def computed(item: Item) -> int:
+    """How many nodes, other than plain constants, are folded into `item`."""
+    return sum(node.op != "Constant" for node in item.tucked)
+
+
+def _title(title: str, note: str, width: float, room: float, y: float) -> Iterator[Label]:
+    """A title and, if there is room, its note, centred together."""
+    title = text.fitted(title, room, TITLE_SIZE, True)
+    taken = text.width(title, TITLE_SIZE, True)
+    left = room - taken - _SPACE
+    is_word = note[:1].isalpha() and left > 40
+    if note and (is_word or text.width(note, DETAIL_SIZE) <= left):
+        note = text.fitted(note, left, DETAIL_SIZE)
+        joint = (width + taken - text.width(note, DETAIL_SIZE)) / 2
+        yield Label(title, joint - _SPACE / 2, y, TITLE_SIZE, "end", True)
+        yield Label(note, joint + _SPACE / 2, y + 0.4, DETAIL_SIZE, "start")
+    else:
+        yield Label(title, width / 2, y, TITLE_SIZE, "middle", True)
+
+
+def _heading(title: str, note: str) -> Iterator[Label]:
+    left, y = INSET + 12, HEADER / 2
+    title = text.fitted(title, LONGEST_HEADING - 30 * bool(note), TITLE_SIZE, True)
+    taken = text.width(title, TITLE_SIZE, True) + _SPACE
+    yield Label("−", INSET, y, TITLE_SIZE + 2, "start")
+    yield Label(title, left, y, TITLE_SIZE, "start", True)
+    yield Label(text.fitted(note, LONGEST_HEADING - taken, DETAIL_SIZE), left + taken, y + 0.4, anchor="start")
+
+
+def _far(title: str, box: Box) -> Label:
+    width, height = box[2:]
+    title = text.fitted(title, width - INSET, 1.3 * TITLE_SIZE, True)
+    size = min(height * 0.62, (width - INSET) / (text.width(title, 1, True) or 1))
+    return Label(title, width / 2, height / 2, size, "middle", True, True)
