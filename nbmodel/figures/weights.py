@@ -98,7 +98,7 @@ def filters(weight: np.ndarray) -> Figure | None:
         trace = _heatmap(corner)
     rows = {"visible": False, "autorange": "reversed", "scaleanchor": "x"}
     margin = {"l": 14, "r": 14, "t": 30, "b": 10}
-    return theme.figure([trace], title=title, height=300, xaxis={"visible": False}, yaxis=rows, margin=margin)
+    return theme.figure([trace], title=title, height=260, xaxis={"visible": False}, yaxis=rows, margin=margin)
 
 
 def _finite(values: np.ndarray) -> np.ndarray:

@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import htpy as h
 
 from nbmodel.figures.markup import hint, listed, prose, table, tag
+from nbmodel.formats import Readable
 from nbmodel.formats.foreign import ORIGIN_OP, REASON, origin_attributes
 from nbmodel.graph import MAIN, Node
+from nbmodel.model import Model
 from nbmodel.widgets.editing import Editor
 from nbmodel.widgets.panel import Panel
+from nbmodel.widgets.state import State
 from nbmodel.widgets.values import ValueViews
 
 
 class DetailsPanel(Panel):
     follows = ("selected", "selected_value", "shapes", "findings")
+
+    def __init__(self, source: State | Model | Readable, show_activations: Callable[[], None] | None = None) -> None:
+        self._show_activations = show_activations
+        super().__init__(source)
 
     def reset(self) -> None:
         self._values, self._editor = ValueViews(self), Editor(self)
@@ -61,11 +70,14 @@ class DetailsPanel(Panel):
             h.h3[node.op, " ", node.domain and tag(node.domain)],
             h.div(".nbm-hint")[index.label(node), scope != MAIN and f" in {scope}"],
             self._findings(node),
+            self._values.explains_none_of([*index.inputs[node.id], *index.outputs[node.id]]) and self._values.chain(),
             h.h4["Inputs"],
             listed([key for key in index.inputs[node.id] if key], self._values.line) if node.inputs else hint("None."),
             h.h4["Outputs"],
             listed([key for key in index.outputs[node.id] if key], self._values.line),
             self._values.derivation(node),
+            self._show_activations
+            and h.p[self.link("See its activations", self._show_activations, data_reveal=".nbm-lower")],
             self._editor.attributes(node),
             self._origin(node),
             self._editor.node_edits(node),
@@ -109,6 +121,7 @@ class DetailsPanel(Panel):
         return [
             h.h3[kinds.get(value.kind, "Weight")],
             self._values.line(key),
+            self._values.explains_none_of([key]) and self._values.chain(),
             table((name, link) for name, link in links.items() if link),
             self._editor.value_edits(key)
             if self.state.model.snapshot.tensor(key) is None

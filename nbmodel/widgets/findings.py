@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class FindingsPanel(Panel):
     """The findings, each with its repairs, best first."""
 
-    follows = ("findings", "checked", "diff")
+    follows = ("findings", "checked", "stalled", "diff")
 
     def __init__(self, source: State | Model | Readable) -> None:
         super().__init__(source, asks_runtime=True)
@@ -35,7 +35,7 @@ class FindingsPanel(Panel):
     def render(self) -> h.Node:
         findings = self.state.findings
         if findings is None:
-            return h.div(".nbm-body")[hint("Looking for faults…")]
+            return h.div(".nbm-body")[self._waiting("Looking for faults…")]
         faults = [finding for finding in findings if finding.severity != "note"]
         notes = [finding for finding in findings if finding.severity == "note"]
         repairable = sum(any(repair.recommended for repair in finding.repairs) for finding in faults[:MAX_SEARCHED])
@@ -49,9 +49,14 @@ class FindingsPanel(Panel):
     def _notes(self, notes: list[Finding]) -> h.Node:
         return listed(notes, self._finding, MAX_SEARCHED)
 
+    def _waiting(self, doing: str) -> h.Element:
+        if reason := self.state.stalled:
+            return h.div(".nbm-card.nbm-warning")[h.b["The diagnosis could not be finished"], h.p[prose(reason)]]
+        return hint(doing)
+
     def _all_clear(self) -> h.Node:
         if not self.state.checked:
-            return hint("Asking onnx.checker and onnxruntime…")
+            return self._waiting("Asking onnx.checker and onnxruntime…")
         onward = "See the comparison below, then save." if self.state.model.steps else "Tools has more to offer."
         return h.div(".nbm-card.nbm-fine")[
             h.h3["No problems found"],
@@ -60,18 +65,20 @@ class FindingsPanel(Panel):
         ]
 
     def _finding(self, finding: Finding) -> h.Element:
+        is_fault = finding.severity != "note"
         return h.div(class_=f"nbm-card nbm-{finding.severity}")[
             h.div(".nbm-row")[
                 tag(finding.severity, finding.severity),
                 h.b(".nbm-grow")[finding.code],
-                (finding.cause_ids and self.link("Show the cause", self.state.select, finding.cause_ids[0])) or None,
+                (
+                    finding.cause_ids
+                    and self.link("Show the cause" if is_fault else "Show", self.state.select, finding.cause_ids[0])
+                )
+                or None,
             ],
             h.p[prose(finding.message, self.named)],
-            [
-                self._repair(repair, position == 0 and finding.severity != "note")
-                for position, repair in enumerate(finding.repairs)
-            ],
-            finding.severity != "note" and self._minimal(finding),
+            [self._repair(repair, position == 0 and is_fault) for position, repair in enumerate(finding.repairs)],
+            is_fault and self._minimal(finding),
         ]
 
     def _minimal(self, finding: Finding) -> h.Element:

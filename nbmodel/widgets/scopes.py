@@ -39,7 +39,7 @@ class ScopesPanel(Panel):
         title = f"{scope.attribute} of {owner.op} {index.label(owner)}" if owner else scope.id
         return [
             h.div(class_=["nbm-choice", {"nbm-current": scope.id == self._marked}])[
-                h.div(".nbm-row", style="margin-top: 0")[
+                h.div(".nbm-row")[
                     h.b(".nbm-grow")[self.link(title, self._mark, scope)],
                     h.span(".nbm-hint")[count(len(index.scopes[scope.id].nodes), "node")],
                 ],

@@ -45,6 +45,8 @@ class State(traitlets.HasTraits):
     """The model's findings; None until they are known."""
     checked = traitlets.Bool(False)
     """Whether `findings` also holds what onnx.checker and onnxruntime say."""
+    stalled = traitlets.Unicode("")
+    """Why the diagnosis could not be finished."""
     report: Any = traitlets.Any(None)
     """The latest comparison that was made for this model."""
     selected = traitlets.Unicode(None, allow_none=True)
@@ -179,7 +181,8 @@ class State(traitlets.HasTraits):
                 self.set_trait("model", model)
                 self.undone = _undone(change.old, change.new, self.undone)
                 self.shapes = self.findings = self.report = self.diff = self.overlay = self.question = None
-                self.checked, self.highlight, self.error, self.notice = False, (), "", ""
+                self.checked, self.highlight = False, ()
+                self.stalled = self.error = self.notice = ""
                 if self.selected not in index.nodes:
                     self.selected = None
                 if self.selected_value not in index.values:
@@ -191,8 +194,11 @@ class State(traitlets.HasTraits):
         if model is None or not self._started:
             return
 
+        def stall(reason: str) -> None:
+            self.stalled = reason
+
         def inferred(shapes: Any) -> None:
-            self.background("findings", diagnose, diagnosed)
+            self.background("findings", diagnose, diagnosed, stall)
             self.shapes = shapes
 
         def diagnose(_: object) -> Any:
@@ -201,14 +207,14 @@ class State(traitlets.HasTraits):
 
         def diagnosed(findings: Any) -> None:
             if self.asks_runtime:
-                self.background("check", lambda _: model.check(), checked)
+                self.background("check", lambda _: model.check(), checked, stall)
             self.findings = findings
 
         def checked(findings: Any) -> None:
             with self.hold_trait_notifications():
                 self.findings, self.checked = findings, True
 
-        self.background("shapes", lambda _: model.shapes, inferred)
+        self.background("shapes", lambda _: model.shapes, inferred, stall)
 
 
 def _rules() -> object:

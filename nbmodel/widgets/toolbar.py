@@ -41,7 +41,8 @@ class Toolbar(Panel):
                 self.button("Open…", self._toggle_opener),
                 self._save_menu(),
             ],
-            model.stand_ins and h.div(".nbm-status.nbm-row.nbm-warning")[h.span[prose(model.stand_ins)]],
+            model.stand_ins
+            and h.div(".nbm-stand-ins.nbm-row")[tag("stand-in weights", "warning"), hint(model.stand_ins)],
             self.message() or h.div(".nbm-status.nbm-row", role="status")[self._standing()],
         ]
 
@@ -89,7 +90,7 @@ class Toolbar(Panel):
         if state.model.steps:
             step = f"Step {len(state.model.steps)}: {state.model.steps[-1].title}"
             verdict = state.report and tag(state.report.verdict, _VERDICT_TONES.get(state.report.verdict, "plain"))
-            reveal = self.link("See the comparison", self._workbench.show_comparison, data_reveal=".nbm-lower")
+            reveal = self.link("See the comparison", self._workbench.show, "Comparison", data_reveal=".nbm-lower")
             return [h.span(".nbm-grow.nbm-clip", title=step)[prose(step)], verdict, reveal]
         if faults := self._faults():
             return hint(f"{count(faults, 'problem')} found. Red is where a fault shows, and amber is where it starts.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 import htpy as h
@@ -46,7 +47,7 @@ class ValueViews:
             contents = is_stored and self._read != key and self.panel.link("Show values", self._read_weight, key)
         return [
             h.div(".nbm-row.nbm-wrap.nbm-value")[self.panel.value_link(key), h.span(".nbm-grow"), about, contents],
-            self._chain(self._explanation) if self._explained and self._explained[0] == key else None,
+            None if self.explains_none_of([key]) else self.chain(),
         ]
 
     def _dimension(self, key: str, axis: int | None, dim: object) -> h.Element:
@@ -67,13 +68,28 @@ class ValueViews:
         else:
             state.perform("Following the dimension back…", lambda: model.explain(key, axis), explained)
 
-    def _chain(self, explanation: Explanation) -> h.Element:
-        steps = [step for step in explanation.steps if step.text != explanation.stopped]
+    def chain(self) -> h.Node:
+        """The explanation that is lit in the graph. It stays while the user walks along it."""
+        if self._explained is None:
+            return None
+        explanation = self._explanation
+        steps = [step.text for step in explanation.steps if step.text != explanation.stopped]
         return h.div(".nbm-choice.nbm-current")[
-            h.b[prose(explanation.title)],
-            h.ol(".nbm-steps")[listed(steps, lambda step: h.li[prose(step.text, self.panel.named)])],
+            h.div(".nbm-row")[
+                h.b(".nbm-grow")[prose(explanation.title)], self.panel.link("Close", self._explain, *self._explained)
+            ],
+            h.ol(".nbm-steps")[listed(steps, self._step)],
             explanation.stopped and h.p[prose(explanation.stopped, self.panel.named)],
         ]
+
+    def _step(self, text: str) -> h.Element:
+        subject, _, arithmetic = text.rpartition(": ")
+        if not subject or "`" in arithmetic:
+            return h.li[prose(text, self.panel.named)]
+        return h.li[prose(subject, self.panel.named), h.div(".nbm-hint")[arithmetic.removesuffix(".")]]
+
+    def explains_none_of(self, keys: Collection[str]) -> bool:
+        return self._explained is None or self._explained[0] not in keys
 
     def derivation(self, node: Node) -> h.Node:
         """What this one node does to the dimensions of its first output."""
@@ -86,7 +102,7 @@ class ValueViews:
             subject = f"{mention(model.snapshot, node)} "
             texts = [step.text.removeprefix(subject) for step in explanation.steps if step.node == node.id]
             lines = listed(texts, lambda text: h.div[prose(text[0].upper() + text[1:], self.panel.named)])
-            return [lines, hint("Click a dimension to follow it back through the graph.")]
+            return [lines, hint("Click a dimension to trace it in the graph.")]
 
         return self.panel.later("Working out how the shape came about…", key, lambda: model.explain(key), own_steps)
 

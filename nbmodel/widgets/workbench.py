@@ -119,15 +119,15 @@ class Workbench(ipywidgets.VBox):
         with self.state.lock:
             return (self._side if tab in _SIDE else self._lower).show(tab)
 
-    def show_comparison(self) -> None:
-        self.show("Comparison")
-
     def close(self) -> None:
         if self.comm is not None:
             self.state.jobs.cancel()
             if shell := get_ipython():
                 shell.events.unregister("post_run_cell", self._after_cell)
         super().close()
+
+    def __repr__(self) -> str:
+        return f"<Workbench of {self.model!r}>" if self.model else "<Workbench>"
 
     def _ipython_display_(self) -> None:
         if self.graph is None:
@@ -150,7 +150,10 @@ class Workbench(ipywidgets.VBox):
             self._lower.show(self._lower.bar.current or "Comparison")
 
     def _build(self) -> tuple[ipywidgets.Box, ...]:
-        self._side = Tabs(self.state, _SIDE, "nbm-side")
+        def details(state: State) -> ipywidgets.DOMWidget:
+            return _SIDE["Details"](state, lambda: self.show("Comparison").show("Activations"))
+
+        self._side = Tabs(self.state, _SIDE | {"Details": details}, "nbm-side")
         self._lower = Tabs(self.state, _LOWER, "nbm-lower")
         self._side.show("Findings")
         self.graph = GraphView(self.state)

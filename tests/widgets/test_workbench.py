@@ -185,11 +185,13 @@ def test_the_table_sorts_filters_and_selects():
 
 
 def test_the_sizes_that_work_are_said_and_drawn():
-    workbench = Workbench(pooled(size="h, w"))
+    proto = parse("g (float[1, 1, h, 8] x) => (float[1, 16, ?, 2] y) { y = SpaceToDepth <blocksize = 4> (x) }")
+    workbench = Workbench(proto, shapes={"x": (1, 1, 9, 8)})
     sizes = workbench.show("Which sizes work?")
-    assert sizes.state.jobs.wait(60)
-    assert str(workbench.model.working_sizes()).replace("`", "").split(".")[0] in text(sizes)
+    assert "multiple of 4" in text(sizes)
     assert len(sizes.figures) == 1
+    click(sizes, "Look at")
+    assert workbench.model.sizes == {"x": (1, 1, 8, 8)}
 
 
 def test_a_scope_marks_its_captures_and_is_exported(tmp_path):
