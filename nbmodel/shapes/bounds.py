@@ -110,6 +110,13 @@ def is_negative(dim: Dim) -> Dim:
     return 1 if highest(dim) < 0 else minimum(maximum(-dim, 0), 1)
 
 
+def floor_div(top: Dim, bottom: Dim) -> Dim:
+    """Like ``//``, and it sees when a formula divides something smaller than itself."""
+    if isinstance(bottom, Formula) and at_most(top + 1, bottom) and at_most(-bottom, top):
+        return -is_negative(top)
+    return top // bottom
+
+
 def ceil_div(top: Dim, bottom: Dim) -> Dim:
     return (top + bottom - 1) // bottom
 
@@ -126,6 +133,17 @@ def product(dims: Iterable[Dim | None]) -> Dim | None:
 def simplest(*dims: Dim) -> Dim:
     """Of dimensions that are known to agree, the one that reads best."""
     return min(dims, key=lambda dim: (0, 0) if isinstance(dim, int) else (len(dim.symbols), len(dim.text)))
+
+
+def stretched(left: Dim, right: Dim) -> Dim:
+    """What two sizes broadcast to, if they do: the larger, except that 0 wins against 1."""
+    if equal(left, right):
+        return simplest(left, right)
+    for whole, part in ((left, right), (right, left)):
+        pairs = (atom.operands for monomial in terms_of(whole) for atom in monomial if atom.op == "max")
+        if any(part in pair and whole == stretched(*pair) for pair in pairs):
+            return whole
+    return maximum(left, right) * minimum(minimum(left, right), 1)
 
 
 def substitute(dim: Dim, sizes: Mapping[str, Dim]) -> Dim:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from nbmodel.graph import Node, Severity
 from nbmodel.graph.prose import shape_text
-from nbmodel.shapes.bounds import at_most, equal, highest, lowest, maximum, simplest
+from nbmodel.shapes.bounds import at_most, equal, highest, simplest, stretched
 from nbmodel.shapes.formula import Dim, Formula
 from nbmodel.shapes.tensor import MAX_RANK, UNKNOWN, Shape, Tensor
 
@@ -226,12 +226,7 @@ def _broadcast(sizes: list[Dim | None]) -> Dim | None:
         return None
     result = known[0]
     for size in known[1:]:
-        if equal(result, size):
-            result = simplest(result, size)
-        elif min(lowest(result), lowest(size)) >= 1:
-            result = maximum(result, size)
-        else:
-            return None
+        result = stretched(result, size)
     return result
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper
 
-from nbmodel.shapes.bounds import MAX_SIZE, equal, highest, is_negative, lowest, maximum, minimum
+from nbmodel.shapes.bounds import MAX_SIZE, equal, floor_div, highest, is_negative, lowest, maximum, minimum
 from nbmodel.shapes.formula import Dim, Formula, grouped
 from nbmodel.shapes.tensor import FLOATS, INTEGERS
 
@@ -67,7 +67,7 @@ def _on_integers(op: str, a: Dim, b: Dim = 0) -> Any:
         case "Div":
             return _truncated(a, b)
         case "Mod":
-            return a % b
+            return a - b * floor_div(a, b)
         case "Fmod":
             quotient = _truncated(a, b)
             return None if quotient is None else a - b * quotient
@@ -119,7 +119,7 @@ def _truncated(top: Dim, bottom: Dim) -> Dim | None:
         return None
     if top // bottom * bottom == top:
         return top // bottom
-    return maximum(top, 0) // bottom - maximum(-top, 0) // bottom
+    return floor_div(maximum(top, 0), bottom) - floor_div(maximum(-top, 0), bottom)
 
 
 def _on_floats(op: str, *elements: Any) -> Any:

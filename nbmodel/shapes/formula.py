@@ -197,9 +197,10 @@ def _floor(top: Dim, bottom: Dim) -> Formula:
 
 
 def grouped(dim: object) -> str:
-    """The text of `dim`, in brackets unless it is one word."""
+    """The text of `dim`, in brackets unless it is a number, a symbol or a call."""
     text = str(dim)
-    return text if text.isidentifier() or text.isdecimal() else f"({text})"
+    is_call = isinstance(dim, Formula) and any(text == atom.text and atom.op != "//" for atom in next(iter(dim.terms)))
+    return text if is_call or text.isdecimal() else f"({text})"
 
 
 def _reading_order(term: tuple[Monomial, int]) -> tuple[Any, ...]:

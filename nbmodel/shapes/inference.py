@@ -106,5 +106,5 @@ def _could_be_plainer(walk: Walk, least: dict[str, int]) -> bool:
         maker = walk.index.producer(key)
         if name not in least and not (maker and maker.is_a(*_COUNTING)):
             return True
-    dims = {dim for tensor in set(walk.tensors.values()) for dim in tensor.shape or ()}
+    dims = {dim for tensor in set(walk.tensors.values()) for dim in (*(tensor.shape or ()), *(tensor.value or ()))}
     return any(isinstance(dim, Formula) and ("min(" in dim.text or "max(" in dim.text) for dim in dims)

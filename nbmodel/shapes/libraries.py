@@ -9,10 +9,13 @@ from typing import Any
 
 from onnx import TensorProto, TypeProto, checker, defs, helper, shape_inference
 
+from nbmodel.shapes.bounds import substitute
 from nbmodel.shapes.call import Call
-from nbmodel.shapes.formula import Dim, Formula
-from nbmodel.shapes.tensor import Tensor, declared, shaped
+from nbmodel.shapes.formula import Dim, Formula, symbols_of
+from nbmodel.shapes.tensor import UNKNOWN, Tensor, declared, shaped
 
+_SAMPLE = 5040
+"""A size that most counts of heads and groups divide."""
 _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -73,6 +76,28 @@ def _renamed(call: Call) -> Any:
 
 
 def ask_onnx(call: Call, schema: defs.OpSchema) -> list[Tensor]:
+    """Some of ONNX's rules read a symbol as 0. So a size counts only if the rule finds it again for numbers."""
+    outputs = _ask_onnx(call, schema)
+    names = symbols_of(*(dim for tensor in call.inputs if tensor for dim in tensor.shape or ()))
+    if not names:
+        return outputs
+
+    def sampled(tensor: Tensor) -> Tensor:
+        return tensor.with_dims(
+            lambda dim: substitute(dim, dict.fromkeys(names, _SAMPLE)) if isinstance(dim, Formula) else dim
+        )
+
+    def confirmed(tensor: Tensor, sample: Tensor) -> Tensor:
+        seen = sample.shape or [None] * len(tensor.shape or ())
+        pairs = zip(tensor.shape or (), sampled(tensor).shape or (), seen, strict=False)
+        shape = tuple(dim if dim != 0 and other in (size, None) else None for dim, size, other in pairs)
+        return tensor._replace(shape=tensor.shape and shape)
+
+    samples = _ask_onnx(Call(call.node, call.opset, [tensor and sampled(tensor) for tensor in call.inputs]), schema)
+    return list(map(confirmed, outputs, samples or [UNKNOWN] * len(outputs)))
+
+
+def _ask_onnx(call: Call, schema: defs.OpSchema) -> list[Tensor]:
     aliases, proto = _Aliases(), _renamed(call)
     given = {name: call[at] for at, name in enumerate(proto.input) if name}
     # ONNX's rules are C++, and some read the shapes of their inputs without asking whether there are any.

@@ -24,7 +24,9 @@ MAX_VISITS = 200_000
 """Bodies and functions are visited again for each trip and call. Past this many nodes, and 20 times the model's own,
 they are no longer entered."""
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
+_IDLE_IF_SAME = ("Cast", "Expand", "Identity", "Reshape")
 _IDENTITY_DEPTH = 4
+_IDENTITY_WIDTH = 5
 _CONTROL = {"If": branch, "Loop": loop, "Scan": scan, "SequenceMap": sequence_map}
 
 
@@ -174,7 +176,8 @@ class Walk:
             elif not node.domain and node.op in _CONTROL:
                 outputs = _CONTROL[node.op](self, call)
             else:
-                gap = "there is no shape rule for this operator"
+                found = self.answers.ask(self.graph, node, inputs)
+                outputs, gap = found.outputs, found.gap
                 for body in node.bodies:
                     self.enter(body, [declared(value.type) for value in body.inputs])
         except (ArithmeticError, LookupError, RecursionError, TypeError, UndecidedError, ValueError):
@@ -240,7 +243,9 @@ class Walk:
         if node is None or not depth or node.bodies or node.domain or node.op.startswith(_RANDOM):
             return key
         inputs = self.index.inputs[node.id]
-        if len(inputs) > 8:
+        if not 0 < len(inputs) <= _IDENTITY_WIDTH:
             return key
+        if node.op in _IDLE_IF_SAME and tensor == self.tensors[inputs[0]] and None not in (tensor.shape or [None]):
+            return self._identity(inputs[0], depth - 1)
         sources = (self._identity(source, depth - 1) for source in inputs)
         return self.answers.signature(node), self.index.outputs[node.id].index(key), *sources

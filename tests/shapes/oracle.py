@@ -24,7 +24,9 @@ def wrong(shapes, arrays):
             sizes[name] = np.shape(arrays[key])[axis]
 
     def agree(inferred, actual):
-        known = [eval(str(x), {}, sizes) if isinstance(x, Formula) else x for x in inferred]
+        known = [
+            eval(str(x), {}, sizes) if isinstance(x, Formula) and x.symbols <= sizes.keys() else x for x in inferred
+        ]
         pairs = zip(known, actual, strict=False)
         return len(known) == len(actual) and all(a == b or a != a for a, b in pairs if isinstance(a, int | float))
 

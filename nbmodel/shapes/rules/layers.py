@@ -7,9 +7,10 @@ from onnx import TensorProto
 from nbmodel.shapes.bounds import product
 from nbmodel.shapes.call import Call, Place, agreed, rule
 from nbmodel.shapes.rules.elementwise import MICROSOFT, spread_over
-from nbmodel.shapes.tensor import Tensor, shaped
+from nbmodel.shapes.tensor import Shape, Tensor, shaped
 
 _CANNOT_MULTIPLY = "cannot multiply {} by {}"
+_GEMM_OF_ANY_RANK = 29
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
 
@@ -29,14 +30,20 @@ def matmul(call: Call) -> Tensor:
 @rule("Gemm")
 @rule("FusedGemm", MICROSOFT)
 def gemm(call: Call) -> Tensor:
-    left, right = call.shape(0, 2), call.shape(1, 2)
-    flip_left, flip_right = (int(bool(call.attrs.get(name))) for name in ("transA", "transB"))
+    left, right = call.shape(0) if call.opset >= _GEMM_OF_ANY_RANK else call.shape(0, 2), call.shape(1, 2)
+    flip_left, flip_right = int(len(left) > 1 and bool(call.attrs.get("transA"))), int(bool(call.attrs.get("transB")))
     if not call.faults:
         text = f"cannot multiply {{}}{' (transposed)' * flip_left} by {{}}{' (transposed)' * flip_right}"
-        call.same("matmul", text, (0, 1 - flip_left), (1, flip_right))
-    shape = left[flip_left], right[1 - flip_right]
+        call.same("matmul", text, (0, -1 - flip_left), (1, flip_right))
+    shape = (*left[:-2], *(left[-1:] if flip_left else left[-2:-1]), right[1 - flip_right])
     spread_over(call, 2, shape, "bias")
     return shaped(shape)
+
+
+@rule("QGemm", MICROSOFT)
+def quantized_gemm(call: Call) -> Tensor:
+    shape = call.dim((0, int(bool(call.attrs.get("transA"))))), call.dim((3, int(not call.attrs.get("transB"))))
+    return shaped(shape, call[8].elem_type if call.has(8) else TensorProto.FLOAT)
 
 
 @rule("Einsum")
@@ -63,6 +70,27 @@ def einsum(call: Call) -> Tensor:
             shown = " and ".join(call.show(at, *places) for at in dict(places))
             call.mismatch("matmul", f"has two sizes for `{letter}` in {shown}", *places)
     return shaped(dim for letter in result for dim in sizes[letter])
+
+
+@rule("Attention")
+def attention(call: Call) -> list[Tensor]:
+    def by_head(at: int, heads: str) -> Shape:
+        """An input as batch, heads, steps and size of a head."""
+        if len(call.shape(at)) != 3:
+            return call.shape(at, 4)
+        batch, steps, width = call.shape(at)
+        return batch, call.attrs[heads], steps, width and width // call.attrs[heads]
+
+    (batch, heads, steps, _), key, value = (
+        by_head(0, "q_num_heads"),
+        by_head(1, "kv_num_heads"),
+        by_head(2, "kv_num_heads"),
+    )
+    past = call.dim((4, 2)) if call.has(4) else 0
+    total = None if past is None or key[2] is None else past + key[2]
+    result = (batch, steps, product([heads, value[3]])) if len(call.shape(0)) == 3 else (batch, heads, steps, value[3])
+    caches = [shaped((*shape[:2], total, shape[3])) for shape in (key, value)]
+    return [shaped(result), *caches, shaped((batch, heads, steps, total))]
 
 
 @rule("BatchNormalization InstanceNormalization")
