@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from nbmodel.formats import idioms
-from nbmodel.formats.builder import Operand, Rules
+from nbmodel.formats.builder import Rules
 from nbmodel.formats.foreign import Foreign, UnsupportedError
 from nbmodel.formats.idioms import END, cast, joined, size
 from nbmodel.formats.variables import VariableBuilder as Builder
@@ -47,11 +47,13 @@ def _best(b: Builder, rows: str, scores: str, valid: str, most: int) -> tuple[st
     """The `most` best valid rows of each image, best first, and which of them are valid."""
     amount = size(b, rows, 1) if most <= 0 else b.op("Min", size(b, rows, 1), [most])
     _, order = b.op_many("TopK", 2, b.op("Where", valid, scores, _f(-np.inf)), amount, axis=1)
-    return _reordered(b, rows, order), b.op("GatherElements", valid, order, axis=1)
+    best = b.op("GatherND", rows, b.op("Unsqueeze", order, [2]), batch_dims=1)
+    return best, b.op("GatherElements", valid, order, axis=1)
 
 
-def _reordered(b: Builder, rows: str, order: str) -> str:
-    return b.op("GatherND", rows, b.op("Unsqueeze", order, [2]), batch_dims=1)
+def _to_front(b: Builder, rows: str, chosen: str) -> tuple[str, str]:
+    """The chosen rows first. TopK leaves equal values in their order."""
+    return _best(b, rows, cast(b, chosen, "float32"), chosen, -1)
 
 
 def _survivors(b: Builder, boxes: str, valid: str, classes: str | None, overlap: float, centred: bool = False) -> str:
@@ -70,22 +72,13 @@ def _survivors(b: Builder, boxes: str, valid: str, classes: str | None, overlap:
     return cast(b, b.op("ScatterND", idioms.filled(b, b.op("Shape", valid), _f(0)), places, marks), bool)
 
 
-def _filled_up(b: Builder, rows: str, kept: str, like: str) -> str:
-    """Rows of -1 for those not `kept`, and after them, up to the length of `like`."""
-    rows = b.op("Where", b.op("Unsqueeze", kept, [2]), rows, _f(-1))
-    lacking = b.op("Sub", size(b, like, 1), size(b, rows, 1))
-    padded = b.op("Pad", rows, joined(b, [[0, 0, 0, 0], lacking, [0]]), np.array(-1, np.float32))
-    return b.op("Reshape", padded, b.op("Shape", like))
-
-
 @RULES.on("_contrib_box_nms", "_contrib_box_non_maximum_suppression")
 def box_nms(b: Builder, n: Foreign) -> str:
     if n.get("in_format", "corner") != n.get("out_format", "corner"):
         raise UnsupportedError("it changes the format of its boxes, which is not translated")
     centred = n.choice("in_format", {"corner": False, "center": True}, "corner")
     first, id_column, background = n.get("coord_start", 2), n.get("id_index", -1), n.get("background_id", -1)
-    every: Operand = joined(b, [[-1], idioms.sizes(b, n.x, -2)])
-    images = n.x if b.rank(n.x) == 3 else b.op("Reshape", n.x, every)
+    images = n.x if b.rank(n.x) == 3 else b.op("Reshape", n.x, joined(b, [[-1], idioms.sizes(b, n.x, -2)]))
     scores = _column(b, images, n.get("score_index", 1))
     valid = b.op("Greater", scores, _f(n.get("valid_thresh", 0)))
     if id_column >= 0:
@@ -94,10 +87,11 @@ def box_nms(b: Builder, n: Foreign) -> str:
     classes = None if n.get("force_suppress", False) or id_column < 0 else _column(b, rows, id_column)
     boxes = b.op("Slice", rows, [first], [first + 4], [2])
     kept = _survivors(b, boxes, valid, classes, n.get("overlap_thresh", 0.5), centred)
-    # TopK keeps equal values in their order, so this moves the survivors to the front.
-    rows, kept = _best(b, rows, cast(b, kept, "float32"), kept, -1)
-    result = _filled_up(b, rows, kept, images)
-    return result if images == n.x else b.op("Reshape", result, b.op("Shape", n.x))
+    rows, kept = _to_front(b, rows, kept)
+    rows = b.op("Where", b.op("Unsqueeze", kept, [2]), rows, _f(-1))
+    lacking = b.op("Sub", size(b, images, 1), size(b, rows, 1))
+    padded = b.op("Pad", rows, joined(b, [[0, 0, 0, 0], lacking, [0]]), np.array(-1, np.float32))
+    return b.op("Reshape", padded, b.op("Shape", n.x))
 
 
 @RULES.on("_contrib_MultiBoxDetection", "MultiBoxDetection")
@@ -108,12 +102,15 @@ def multibox_detection(b: Builder, n: Foreign) -> str:
     ids = cast(b, b.op("ArgMax", objects, axis=1, keepdims=0), "float32")
     every = b.op("Concat", idioms.stacked(b, [ids, scores], 2), _decoded(b, n), axis=2)
     valid = b.op("GreaterOrEqual", scores, _f(n.get("threshold", 0.01)))
-    rows, valid = _best(b, every, scores, valid, n.get("nms_topk", -1))
+    rows, ranked = _best(b, every, scores, valid, n.get("nms_topk", -1))
     classes = None if n.get("force_suppress", False) else _column(b, rows, 0)
-    kept = _survivors(b, b.op("Slice", rows, [2], [6], [2]), valid, classes, n.get("nms_threshold", 0.5))
-    # A suppressed row stays where it is, with a class of -1.
-    intact = b.op("Or", b.op("Unsqueeze", kept, [2]), np.arange(6) > 0)
-    return _filled_up(b, b.op("Where", intact, rows, _f(-1)), valid, every)
+    kept = _survivors(b, b.op("Slice", rows, [2], [6], [2]), ranked, classes, n.get("nms_threshold", 0.5))
+    # MXNet sorts the best rows over the start of the valid ones, and voids a row by its class alone.
+    unsorted, valid = _to_front(b, every, valid)
+    rows = b.op("Concat", rows, b.op("Slice", unsorted, size(b, rows, 1), [END], [1]), axis=1)
+    counted = b.op("Pad", kept, joined(b, [[0, 0, 0], b.op("Sub", size(b, every, 1), size(b, kept, 1))]))
+    shown = b.op("Where", np.arange(6) > 0, *(b.op("Unsqueeze", cast(b, m, "int32"), [2]) for m in (valid, counted)))
+    return b.op("Reshape", b.op("Where", cast(b, shown, bool), rows, _f(-1)), b.op("Shape", every))
 
 
 def _decoded(b: Builder, n: Foreign) -> str:

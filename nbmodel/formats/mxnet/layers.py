@@ -161,8 +161,7 @@ def softmax_output(b: Builder, n: Foreign) -> str:
 
 @RULES.on("SoftmaxActivation")
 def softmax_activation(b: Builder, n: Foreign) -> str:
-    by_channel = n.choice("mode", {"instance": False, "channel": True}, "instance")
-    return b.op("Softmax", n.x, axis=1) if by_channel else _by_instance(b, n.x)
+    return b.op("Softmax", n.x, axis=n.choice("mode", {"instance": -1, "channel": 1}, "instance"))
 
 
 def _by_instance(b: Builder, x: str) -> str:

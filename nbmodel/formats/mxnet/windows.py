@@ -90,13 +90,9 @@ def _global_pool(b: Builder, n: Foreign, kind: str) -> str:
 
 
 def _pool(b: Builder, n: Foreign, x: str, kind: str, window: _Window) -> str:
-    convention = n.choice("pooling_convention", {name: name for name in ("valid", "full", "same")}, "valid")
-    op, full = "MaxPool" if kind == "max" else "AveragePool", convention == "full"
+    full = n.choice("pooling_convention", {"valid": False, "full": True}, "valid")
+    op = "MaxPool" if kind == "max" else "AveragePool"
     pads, counted = window.pads, kind != "max" and any(window.pads) and n.get("count_include_pad", True)
-    if convention == "same":
-        if kind != "max" or any(pads):
-            raise UnsupportedError("MXNet has `same` only for a max pool without padding")
-        return b.op(op, x, **window.attrs([*pads, *(size - 1 for size in window.kernel)]))
     unpadded = window.attrs([0] * 2 * len(pads))
     stray = full and _has_stray_window(b, n, window)
     if kind == "sum" or (n.op == "Pooling_v1" and (any(pads) or full)) or (stray and kind == "max"):

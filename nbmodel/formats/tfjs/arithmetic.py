@@ -11,7 +11,7 @@ from nbmodel.formats.idioms import cast, elementwise, floor_mod, number, plain
 from nbmodel.formats.inferring import InferringBuilder as Builder
 from nbmodel.formats.tfjs.operands import longs
 
-_SAME_NAME = """Abs Acos Acosh Add Asin Asinh Atan Atanh BitwiseAnd Ceil Cos Cosh Elu Erf Exp Floor Greater IsInf Less
+_SAME_NAME = """Abs Acos Acosh Add Asin Asinh Atan Atanh Ceil Cos Cosh Elu Erf Exp Floor Greater IsInf Less
 Log Mul Neg Pow Reciprocal Relu Round Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Tan Tanh"""
 _RENAMED = {
     "AddV2": "Add",
@@ -90,7 +90,8 @@ def _reduction(op: str, logical: bool = False) -> Rule:
         axes, keep = b.ints(n.inputs[1]), int(n.get("keep_dims", False))
         if not axes:
             return n.x
-        result = b.op(op, cast(b, n.x, "int32") if logical else n.x, axes, keepdims=keep)
+        dtype = "int32" if logical else "float32" if op == "ReduceMean" else b.dtype(n.x)
+        result = b.op(op, n.x if b.dtype(n.x) == dtype else cast(b, n.x, dtype), axes, keepdims=keep)
         return cast(b, result, bool) if logical else result
 
     return rule
