@@ -7,7 +7,7 @@ import htpy as h
 from nbmodel.figures.markup import hint, listed
 from nbmodel.formats.files import write_text
 from nbmodel.graph.prose import count
-from nbmodel.graph.scopes import Capture, ScopeInfo
+from nbmodel.graph.scopes import ScopeInfo
 from nbmodel.widgets.panel import Panel
 
 
@@ -25,12 +25,13 @@ class ScopesPanel(Panel):
             else "This model has no If, Loop, Scan or local function, so nothing is captured."
         )
         return h.div(".nbm-body")[
+            h.h4["Export for a scheduler"],
+            self.save_form("Save JSON", ".scopes.json", lambda path: write_text(path, scopes.to_json())),
+            h.div(".nbm-row")[self.button("Write it into the model", self._annotate)],
+            hint("It holds the captures, and each node's dependencies and stage."),
+            h.h4["Scopes"],
             hint(about),
             listed(scopes.roots, self._scope),
-            h.h4["Export"],
-            hint("Captures, and each node's dependencies and stage, for a scheduler."),
-            self.save_form("Save JSON", ".scopes.json", lambda path: write_text(path, scopes.to_json())),
-            self.button("Write it into the model", self._annotate),
         ]
 
     def _scope(self, scope: ScopeInfo) -> h.Node:
@@ -43,14 +44,16 @@ class ScopesPanel(Panel):
                     h.b(".nbm-grow")[self.link(title, self._mark, scope)],
                     h.span(".nbm-hint")[count(len(index.scopes[scope.id].nodes), "node")],
                 ],
-                listed(scope.captures, self._capture),
+                [self._captures(scope, source) for source in dict.fromkeys(c.source for c in scope.captures)],
             ],
             h.div(".nbm-nested")[listed(scope.children, self._scope)],
         ]
 
-    def _capture(self, capture: Capture) -> h.Element:
-        name = self.link(h.code[capture.name], self.state.select, capture.producer, capture.key)
-        return h.p[h.span(".nbm-hint")["captures "], name, h.span(".nbm-hint")[f" from {capture.source}"]]
+    def _captures(self, scope: ScopeInfo, source: str) -> h.Element:
+        keys = [capture.key for capture in scope.captures if capture.source == source]
+        return h.p[
+            h.span(".nbm-hint")[f"captures from {source}:"], listed(keys, lambda key: [" ", self.value_link(key)])
+        ]
 
     def _mark(self, scope: ScopeInfo) -> None:
         index = self.state.model.snapshot.index

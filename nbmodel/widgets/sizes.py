@@ -23,13 +23,11 @@ class SizesPanel(Panel):
     def _rules(self, studied: tuple[WorkingSizes, Any]) -> h.Node:
         sizes, figure = studied
         self.draw(figure)
-        nearest = sizes.nearest() if sizes.rules else None
+        nearest = None if all(rule.is_met for rule in sizes.rules) else sizes.nearest()
         shapes = listing(dict.fromkeys(map(shape_text, (nearest or {}).values())))
         return [
             listed(str(sizes).splitlines(), lambda line: h.p[prose(line, self.named)]),
-            bool(nearest)
-            and nearest != self.state.model.sizes
-            and self.button(f"Look at {shapes}", self._look, nearest),
+            bool(nearest) and self.button(f"Look at {shapes}", self._look, nearest),
         ]
 
     def _look(self, sizes: Sizes) -> None:

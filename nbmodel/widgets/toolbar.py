@@ -58,8 +58,7 @@ class Toolbar(Panel):
 
     def _size_field(self, position: int, value: ValueInfoProto) -> h.VoidElement:
         given = ",".join(map(str, self.state.model.sizes.get(value.name, ())))
-        dims = value.type.tensor_type.shape.dim
-        declared = ",".join(str(dim.dim_value) if dim.HasField("dim_value") else dim.dim_param or "?" for dim in dims)
+        declared = declared_sizes(value)
         label = f"Size of {value.name}"
         return h.input(name=str(position), value=given, data_key=given, placeholder=declared, size=16, aria_label=label)
 
@@ -98,6 +97,12 @@ class Toolbar(Panel):
 
     def _end_diff(self) -> None:
         self.state.diff = None
+
+
+def declared_sizes(value: ValueInfoProto) -> str:
+    """As in: batch,3,224,?."""
+    dims = value.type.tensor_type.shape.dim
+    return ",".join(str(dim.dim_value) if dim.dim_value > 0 else dim.dim_param or "?" for dim in dims)
 
 
 def _menu(label: str, content: h.Node, primary: bool = False) -> h.Element:

@@ -160,6 +160,12 @@ def test_an_offer_is_checked_by_the_executor():
     assert workbench.report.verdict == "identical"
 
 
+def test_input_sizes_can_be_freed_in_the_model():
+    workbench = Workbench(parse("g (float[1, 8] x) => (float[1, 8] y) { y = Relu (x) }"))
+    click(workbench.show("Tools"), "Declare", x="2, length")
+    assert str(workbench.model.shapes["y"]) == "float32 2×length"
+
+
 def test_a_users_check_shows_once_it_is_defined(monkeypatch):
     workbench = Workbench(pooled(ceil=1))
     assert "No problems found" in text(workbench.show("Findings"))
