@@ -16,7 +16,7 @@ _BLOCK = 1 << 16
 
 @dataclass(frozen=True)
 class Tolerance:
-    """An element agrees if ``|b - a| <= atol + rtol * |a|``. What is left out follows the type and the tensor's scale."""
+    """An element agrees if ``|b - a| <= atol + rtol * |a|``. What is left out follows type and scale."""
 
     rtol: float | None = None
     atol: float | None = None

@@ -178,6 +178,11 @@ class Report:
             lines.append(f"nodes_to_exclude: {list(self.nodes_to_exclude)}")
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
 
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        from nbmodel.widgets.comparison import ComparisonPanel
+
+        return ComparisonPanel(self)._repr_mimebundle_(**options)
+
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON: a number that is not finite is null."""
         left_out = ("examples", "labels", "views")

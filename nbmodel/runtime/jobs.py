@@ -1,0 +1,111 @@
+"""The work on one sample, and the ways to get through many: here, or on any executor."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, TypeVar
+
+from nbmodel.graph import NbmodelError
+from nbmodel.runtime.difference import Tolerance
+from nbmodel.runtime.messages import Feed, Pair, Refusal
+from nbmodel.runtime.process import Worker, lease
+from nbmodel.runtime.programs import Program
+from nbmodel.runtime.stages import Reading, Stage, UntappableError, read_stages
+
+SAMPLES_A_TASK = 4
+TASKS_IN_FLIGHT = 16
+T = TypeVar("T")
+Results = list[dict[str, Any] | Refusal]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    results: Results
+    readings: dict[Pair, Reading] | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that another process needs to examine a sample."""
+
+    programs: tuple[Program | None, ...]
+    stages: tuple[Stage, ...]
+    tolerance: Tolerance
+    timeout: float | None
+
+    def outputs(self, worker: Worker, feeds: Sequence[Feed]) -> Results:
+        results = iter(worker.run([(p, feed) for p, feed in zip(self.programs, feeds, strict=True) if p]))
+        return [next(results) if program else {} for program in self.programs]
+
+    def examine(self, worker: Worker, feeds: Sequence[Feed]) -> Outcome:
+        results = self.outputs(worker, feeds)
+        if not self.stages or any(isinstance(result, Refusal) for result in results):
+            return Outcome(results)
+        try:
+            return Outcome(
+                results, worker.retrying(lambda: read_stages(worker, self.stages, feeds, self.tolerance, {}))
+            )
+        except UntappableError as error:
+            return Outcome(results, notes=(f"The layers could not be tapped on every sample: {error}",))
+
+    def task(self, samples: Sequence[Sequence[Feed]]) -> tuple[list[Outcome], list[str]]:
+        """What an executor runs. Its process starts a worker of its own, and keeps it for the next task."""
+        with lease(timeout=self.timeout) as worker:
+            return [self.examine(worker, feeds) for feeds in samples], worker.notes
+
+
+def ahead(submit: Callable[[T], Future[Any]], items: Iterable[T], window: int) -> Iterator[tuple[T, Future[Any]]]:
+    """Each item with its future, in order, with at most `window` of them submitted and not yet taken."""
+    pending: deque[tuple[T, Future[Any]]] = deque()
+    try:
+        for item in items:
+            pending.append((item, submit(item)))
+            if len(pending) >= window:
+                yield pending.popleft()
+        while pending:
+            yield pending.popleft()
+    finally:
+        for _, future in pending:
+            future.cancel()
+
+
+def result_of(future: Future[T], worker: Worker) -> T:
+    """Wait, but not past Stop."""
+    while True:
+        worker.check_stop()
+        try:
+            return future.result(timeout=0.05)
+        except TimeoutError:
+            if future.done():
+                return future.result()
+
+
+def spread(
+    job: Job, executor: Executor, worker: Worker, items: Iterator[T], feeds_of: Callable[[T], Sequence[Feed]]
+) -> Iterator[tuple[T, Outcome]]:
+    """Examine `items` on `executor`. A task that it loses is done here."""
+
+    def submit(group: list[T]) -> Future[Any]:
+        try:
+            return executor.submit(Job.task, job, [feeds_of(item) for item in group])
+        except RuntimeError as error:  # It is broken or shut down.
+            lost: Future[Any] = Future()
+            lost.set_exception(error)
+            return lost
+
+    groups = iter(lambda: list(islice(items, SAMPLES_A_TASK)), [])
+    for group, future in ahead(submit, groups, TASKS_IN_FLIGHT):
+        try:
+            outcomes, notes = result_of(future, worker)
+        except NbmodelError:
+            raise
+        except Exception as error:
+            outcomes = [job.examine(worker, feeds_of(item)) for item in group]
+            notes = [f"The executor lost some tasks ({type(error).__name__}), which were run here instead."]
+        worker.notes += notes
+        yield from zip(group, outcomes, strict=True)

@@ -1,0 +1,197 @@
+"""From the differences of paired tensors to the node where they start."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nbmodel.graph import Graph, Node
+from nbmodel.graph.matching import match_nodes, varying
+from nbmodel.runtime.difference import Difference, Tolerance
+from nbmodel.runtime.messages import Feed, Pair, Settings
+from nbmodel.runtime.pairing import candidates, choose, tappable
+from nbmodel.runtime.process import Worker
+from nbmodel.runtime.programs import needed_nodes
+from nbmodel.runtime.report import Layer
+from nbmodel.runtime.stages import Plan, Reading, read_stages
+
+EXCLUDED_SHARE = 0.2
+"""The share of the quantized layers that `nodes_to_exclude` names."""
+_QUANTIZED_WORDS = ("Quantize", "QLinear", "QGemm", "QAttention", "Integer", "NBits")
+_BITS = {"float64": 64, "float32": 32, "float16": 16, "bfloat16": 16}
+
+
+@dataclass(frozen=True)
+class _Witness:
+    """The sample on which the earliest pair of some kind differs most."""
+
+    rank: tuple[float, float]
+    feeds: Sequence[Feed]
+    readings: Mapping[Pair, Reading]
+
+
+class LayerStudy:
+    """Collects the readings of each sample. It keeps their sums and two samples, however many there are."""
+
+    def __init__(
+        self,
+        graphs: Sequence[Graph],
+        nodes: Sequence[Collection[Node]],
+        settings: Sequence[Settings],
+        tolerance: Tolerance,
+        budget: int,
+    ) -> None:
+        self._a, self._b = graphs
+        self._tolerance = tolerance
+        self._made = tappable(self._a, nodes[0]), tappable(self._b, nodes[1])
+        self._matched = match_nodes(self._a, self._b)
+        self.plan = Plan(graphs, settings, candidates(self._a, self._b, self._made, self._matched), budget)
+        self._sums: dict[Pair, Difference] = {}
+        self._witnesses: dict[str, _Witness] = {}
+        self._added: dict[Pair, Difference] = {}
+
+    def add(self, readings: Mapping[Pair, Reading], feeds: Sequence[Feed]) -> None:
+        own = {pair: reading.difference for pair, reading in readings.items()}
+        self._sums = {pair: self._sums[pair] + new if pair in self._sums else new for pair, new in own.items()}
+        chosen = [own[pair] for pair in choose(own, outputs_agree=False)]
+        for kind, shows in (("any", lambda found: not found.identical), ("clear", lambda found: found.differs)):
+            rank = next(((at, -found.relative) for at, found in enumerate(chosen) if shows(found)), None)
+            if rank and (kind not in self._witnesses or rank < self._witnesses[kind].rank):
+                self._witnesses[kind] = _Witness(rank, feeds, readings)
+
+    def isolate(self, worker: Worker, outputs_agree: bool) -> None:
+        """Find the error that each node adds, by running it on A's inputs."""
+        chosen = choose(self._sums, outputs_agree)
+        for witness in {id(witness.readings): witness for witness in self._witnesses.values()}.values():
+            given = {
+                pair: (reading.dtype, reading.axes)
+                for pair in chosen
+                if (reading := witness.readings[pair]).dtype and _can_stand_in(reading.difference)
+            }
+            a, b = witness.feeds
+            feeds = a, {name: a[name] if _is_like(a.get(name), value) else value for name, value in b.items()}
+            stages = self.plan.forced(given)
+            readings = worker.retrying(lambda: read_stages(worker, stages, feeds, self._tolerance, {}))  # noqa: B023
+            for pair in self._isolated(chosen, readings, given):
+                new = readings[pair].difference
+                self._added[pair] = self._added[pair] + new if pair in self._added else new
+
+    def _isolated(
+        self, chosen: Sequence[Pair], readings: Mapping[Pair, Reading], given: Collection[Pair]
+    ) -> list[Pair]:
+        """The pairs whose nodes had A's inputs: none of those was a tensor that differed and could not be swapped."""
+        stuck = {pair.b.key for pair in chosen if pair not in given and not readings[pair].difference.identical}
+        swapped = {pair.b.key for pair in given}
+        spoiled: set[str] = set()
+        for key, node in self._made[1].items():
+            if any(read in stuck or (read in spoiled and read not in swapped) for read in self._b.index.needs(node)):
+                spoiled.add(key)
+        return [pair for pair in chosen if pair.b.key not in spoiled]
+
+    def findings(self, outputs_agree: bool, outputs_differ: bool) -> dict[str, Any]:
+        """The fields of a `Report` that tell of layers."""
+        chosen = choose(self._sums, outputs_agree)
+        cuts = {pair.a.key for pair in chosen}, {pair.b.key for pair in chosen}
+        layers = {pair: self._layer(pair, cuts) for pair in chosen}
+        first = next((pair for pair in chosen if layers[pair].diverges), None)
+        if first is None and outputs_differ and self._added:
+            # No node adds more than rounding would, but the model amplifies it.
+            first = max(
+                (pair for pair in chosen if layers[pair].added), key=lambda p: layers[p].added or 0, default=None
+            )
+            if first:
+                layers[first] = replace(layers[first], diverges=True)
+        hurting = [pair for pair in chosen if layers[pair].added and self._is_quantized(pair, cuts)]
+        hurting.sort(key=lambda pair: -(layers[pair].added or 0))
+        worst = hurting[: math.ceil(EXCLUDED_SHARE * len(hurting))]
+        names = (node.name for pair in worst for node in _region(self._a, pair.a.key, cuts[0]))
+        return {
+            "layers": tuple(layers.values()),
+            "first_divergence": first and first.a.key,
+            "quantized": tuple(layers[pair] for pair in hurting),
+            "nodes_to_exclude": tuple(dict.fromkeys(filter(None, names))),
+            "unpaired": tuple(
+                tuple(key for key in made if key not in paired) for made, paired in zip(self._made, cuts, strict=True)
+            ),
+        }
+
+    def _layer(self, pair: Pair, cuts: tuple[set[str], set[str]]) -> Layer:
+        total, added = self._sums[pair], self._added.get(pair)
+        node = self._made[0][pair.a.key]
+        return Layer(
+            **vars(total),
+            name=pair.a.key,
+            other=pair.b.key,
+            op=node.op,
+            node=self._a.index.label(node),
+            node_ids=(node.id, self._matched.get(node.id) or self._made[1][pair.b.key].id),
+            paired_by="name" if pair.by_name else "structure",
+            added=added.relative if added else 0.0 if total.identical else None,
+            diverges=not total.identical and added is not None and self._is_real(pair, added, cuts),
+        )
+
+    def _is_real(self, pair: Pair, added: Difference, cuts: tuple[set[str], set[str]]) -> bool:
+        if added.differs or added.identical or not self._tolerance.is_default:
+            return added.differs
+        # The rounding of one node stays an order below that of a whole model.
+        if added.relative > self._tolerance.rounding(*added.dtypes) / 10:
+            return True
+        left, right = _region(self._a, pair.a.key, cuts[0]), _region(self._b, pair.b.key, cuts[1])
+        return len(left) == len(right) == 1 and _is_retuned(self._a, left[0], self._b, right[0])
+
+    def _is_quantized(self, pair: Pair, cuts: tuple[set[str], set[str]]) -> bool:
+        bits_a, bits_b = (_BITS.get(dtype, 0) for dtype in self._sums[pair].dtypes)
+        in_a, in_b = (
+            any(word in op for op in _operators(graph, key, cut) for word in _QUANTIZED_WORDS)
+            for graph, key, cut in zip((self._a, self._b), (pair.a.key, pair.b.key), cuts, strict=True)
+        )
+        return 0 < bits_b < bits_a or (in_b and not in_a)
+
+
+def _can_stand_in(difference: Difference) -> bool:
+    """Whether B can go on with A's tensor. Integers may be sizes, and other sizes would break it."""
+    return difference.shapes[0] == difference.shapes[1] and all("float" in dtype for dtype in difference.dtypes)
+
+
+def _is_like(a: Any, b: Any) -> bool:
+    return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and (a.shape, a.dtype) == (b.shape, b.dtype)
+
+
+def _behind(graph: Graph, key: str, cuts: Collection[str]) -> list[Node]:
+    """The nodes that make `key` from other paired tensors and from weights."""
+    maker = graph.index.producer(key)
+    return [*needed_nodes(graph, graph.index.needs(maker), cuts), maker] if maker else []
+
+
+def _operators(graph: Graph, key: str, cuts: Collection[str]) -> set[str]:
+    return {node.op for node in _behind(graph, key, cuts)}
+
+
+def _region(graph: Graph, key: str, cuts: Collection[str]) -> list[Node]:
+    return [node for node in _behind(graph, key, cuts) if not varying(graph).isdisjoint(graph.index.outputs[node.id])]
+
+
+def _is_retuned(a: Graph, left: Node, b: Graph, right: Node) -> bool:
+    """Whether two nodes do the same arithmetic with other numbers. What that changes is no rounding, however small."""
+    if left.op != right.op:
+        return False
+    schema = a.schema(left)
+    defaults = {name: spec.default_value.f for name, spec in schema.attributes.items()} if schema else {}
+    numbers: list[tuple[Any, Any]] = []
+    for name in left.attrs.keys() | right.attrs.keys():
+        x, y = left.attrs.get(name), right.attrs.get(name)
+        if isinstance(x, float) or isinstance(y, float):
+            numbers.append(
+                (left.attrs.get(name, defaults.get(name, 0.0)), right.attrs.get(name, defaults.get(name, 0.0)))
+            )
+        elif x != y:
+            return False
+    for keys in zip(a.index.inputs[left.id], b.index.inputs[right.id], strict=False):
+        if a.tensor(keys[0]) is not b.tensor(keys[1]):
+            numbers.append((a.constant(keys[0], math.inf), b.constant(keys[1], math.inf)))
+    arrays = [(np.asarray(x), np.asarray(y)) for x, y in numbers if x is not None and y is not None]
+    return any(_is_like(x, y) and x.dtype.kind == "f" and not np.allclose(x, y, 1e-5, 0, True) for x, y in arrays)

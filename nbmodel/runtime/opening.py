@@ -1,0 +1,71 @@
+"""The first run: find a sample that can be read and, for models with free sizes, sizes at which they work."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nbmodel.graph import NbmodelError
+from nbmodel.runtime.feeder import Feeder, Prepared
+from nbmodel.runtime.jobs import Results
+from nbmodel.runtime.messages import Refusal, Settings
+from nbmodel.runtime.process import Worker
+from nbmodel.runtime.programs import Program, whole
+from nbmodel.runtime.report import Skipped
+from nbmodel.runtime.samples import Sample
+
+
+@dataclass(frozen=True)
+class Opening:
+    feeder: Feeder
+    prepared: Prepared
+    programs: Sequence[Program | None]
+    results: Results
+    skipped: list[Skipped]
+    rest: Sequence[Sample]
+    """The samples after the first."""
+
+
+def first_run(worker: Worker, feeder: Feeder, settings: Sequence[Settings]) -> Opening:
+    built = [whole(graph, own) for graph, own in zip(feeder.graphs, settings, strict=True)]
+    programs = [None if isinstance(program, Refusal) else program for program in built]
+
+    def run(feeder: Feeder) -> Opening:
+        prepared, skipped = first_readable(feeder)
+        ran = iter(worker.run([(p, feed) for p, feed in zip(programs, prepared.feeds, strict=True) if p]))
+        results = [program if isinstance(program, Refusal) else next(ran) for program in built]
+        return Opening(feeder, prepared, programs, results, skipped, feeder.samples[len(skipped) + 1 :])
+
+    opening = run(feeder)
+    if _all_fail(opening) and (resized := _at_working_sizes(opening)) and not _all_fail(second := run(resized)):
+        return second
+    return opening
+
+
+def first_readable(feeder: Feeder) -> tuple[Prepared, list[Skipped]]:
+    skipped = []
+    for sample in feeder.samples:
+        prepared = feeder.prepare(sample)
+        if isinstance(prepared, Prepared):
+            return prepared, skipped
+        skipped.append(prepared)
+    raise NbmodelError(f"No image can be read. {skipped[0].name}: {skipped[0].reason}")
+
+
+def _all_fail(opening: Opening) -> bool:
+    return all(isinstance(result, Refusal) for result in opening.results)
+
+
+def _at_working_sizes(opening: Opening) -> Feeder | None:
+    """A feeder for the nearest sizes that the shapes allow, if the sizes that failed were our own choice."""
+    graph, last = opening.feeder.graphs[-1], opening.results[-1]
+    chosen_here = opening.prepared.sample.arrays is None and not any(own.sizes for own in opening.feeder.graphs)
+    if not (chosen_here and isinstance(last, Refusal) and last.kind in ("run", "abort")):
+        return None
+    from nbmodel.shapes.sizes import working_sizes
+
+    tried = {name: value.shape for name, value in opening.prepared.feeds[-1].items() if isinstance(value, np.ndarray)}
+    sizes = working_sizes(graph.with_sizes(tried)).nearest()
+    return opening.feeder.at_sizes(sizes) if sizes and sizes != tried else None

@@ -1,0 +1,85 @@
+"""From what a user gives as inputs to a list of samples, none of which is read yet."""
+
+from __future__ import annotations
+
+import os
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from nbmodel.graph import NbmodelError
+from nbmodel.runtime.photos import find_photos
+
+Inputs = str | os.PathLike[str] | Image.Image | np.ndarray | Mapping[str, Any] | Iterable[Any] | None
+_KINDS = "an image, a folder of images, an .npz keyed by input name, a dict of arrays, or a list of those"
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    name: str
+    photo: Path | Image.Image | None = None
+    arrays: Path | np.ndarray | Mapping[str, Any] | None = None
+    seed: int = 0
+    folder: str = ""
+    """The name of the folder that holds it, below the one that was given."""
+    batch: int = 1
+    second_size: bool = False
+
+    @property
+    def is_probe(self) -> bool:
+        """Whether it only repeats another sample at a second size or batch."""
+        return self.batch > 1 or self.second_size
+
+    def read_arrays(self) -> Mapping[str, Any] | np.ndarray:
+        """An .npz may put `in:` before the names of inputs, and `out:` before arrays that are none."""
+        if not isinstance(self.arrays, Path):
+            return {} if self.arrays is None else self.arrays
+        try:
+            stored = np.load(self.arrays)
+            if isinstance(stored, np.ndarray):
+                return stored
+            with stored:
+                return {name: stored[name] for name in stored if not name.startswith("out:")}
+        except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+            reason = "it holds pickled objects, or is no NumPy file" if "pickle" in str(error) else error
+            raise NbmodelError(f"{self.arrays} cannot be read: {reason}. Write it with numpy.savez.") from None
+
+
+def list_samples(inputs: Inputs) -> list[Sample]:
+    samples = [Sample(**{"name": f"sample {at + 1}", "seed": at} | found) for at, found in enumerate(_found(inputs))]
+    if not samples:
+        raise NbmodelError(f"The inputs are empty. Give {_KINDS}.")
+    return samples
+
+
+def _found(inputs: Inputs) -> Iterator[dict[str, Any]]:
+    if isinstance(inputs, Mapping | np.ndarray):
+        yield {"arrays": inputs}
+    elif isinstance(inputs, Image.Image):
+        yield {"photo": inputs}
+    elif isinstance(inputs, str | os.PathLike):
+        yield from _at(Path(inputs).expanduser())
+    elif isinstance(inputs, Iterable) and not isinstance(inputs, bytes):
+        for item in inputs:
+            yield from _found(item)
+    else:
+        raise NbmodelError(f"Inputs are {_KINDS}; not {type(inputs).__name__}.")
+
+
+def _at(path: Path) -> Iterator[dict[str, Any]]:
+    if os.path.isdir(path):
+        photos = find_photos(path)
+        if not photos:
+            raise NbmodelError(f"{path} holds no images. Choose a folder with JPEG, PNG or WebP files.")
+        for photo in photos:
+            below = photo.relative_to(path)
+            yield {"name": below.as_posix(), "photo": photo, "folder": below.parent.name}
+    elif not os.path.isfile(path):
+        raise NbmodelError(f"{path} does not exist. Give {_KINDS}.")
+    else:
+        yield {"name": path.name, "arrays" if path.suffix.lower() in (".npz", ".npy") else "photo": path}

@@ -1,0 +1,156 @@
+"""Tap every pair of tensors under a memory budget: both models are cut into parts that run one after another."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from onnx import TypeProto
+
+from nbmodel.graph import Graph, NbmodelError, Node
+from nbmodel.graph.matching import varying
+from nbmodel.runtime.difference import Difference, Tolerance
+from nbmodel.runtime.layouts import Axes
+from nbmodel.runtime.messages import Feed, Pair, Refusal, Settings, Step
+from nbmodel.runtime.process import Worker, WorkerDiedError, plain_words
+from nbmodel.runtime.programs import Program, input_types, needed_nodes, parse_type, part
+
+TAP_BYTES = 32 << 20
+"""The default budget for the tensors that are tapped at one time."""
+_FIRST_PAIRS, _MOST_PAIRS = 4, 256
+
+
+class UntappableError(NbmodelError):
+    """A model that runs as a whole does not run in parts."""
+
+
+class Reading(NamedTuple):
+    difference: Difference
+    axes: Axes
+    dtype: str
+    """The type that B stores the tensor in."""
+
+
+@dataclass(frozen=True)
+class Slice:
+    nodes: list[Node]
+    outputs: list[str]
+    keep: frozenset[str]
+    """The values that later slices read."""
+
+
+class Slicer:
+    """Cuts what makes `wanted` into slices. A value in `passed` is handed on; any other is made again where needed."""
+
+    def __init__(self, graph: Graph, types: Mapping[str, TypeProto], wanted: Sequence[str], passed: Container[str]):
+        self.graph = graph
+        self.types = dict(types)
+        self._passed = passed
+        self._known, self._live = set(types), set(types)
+        self._reads = Counter(wanted) + Counter(self._needs(needed_nodes(graph, wanted, types)))
+
+    def _needs(self, nodes: Iterable[Node]) -> Iterator[str]:
+        return (key for node in nodes for key in self.graph.index.needs(node))
+
+    def take(self, keys: Sequence[str]) -> Slice:
+        nodes = needed_nodes(self.graph, keys, self._known)
+        made = [key for node in nodes for key in self.graph.index.outputs[node.id] if key in self._passed]
+        self._reads.subtract(self._needs(nodes))
+        outputs = [key for key in made if self._reads[key] > 0]
+        self._reads.subtract(keys)
+        self._known.update(made)
+        self._live = {key for key in (*self._live, *outputs) if self._reads[key] > 0}
+        return Slice(nodes, outputs, frozenset(self._live))
+
+    def program(self, slice: Slice, settings: Settings, given: Collection[str] = ()) -> Program | None:
+        return part(self.graph, slice.nodes, self.types, slice.outputs, settings, given) if slice.nodes else None
+
+    def learn(self, worker: Worker, program: Program | None) -> None:
+        """Take the types of a slice's outputs from the runtime, which has just loaded it."""
+        if program:
+            self.types |= {key: parse_type(text) for key, text in worker.loaded[program.key].types.items()}
+
+
+def next_count(sizes: Sequence[int], budget: int) -> int:
+    """How many tensors to tap next, from the bytes of the last ones. Later ones may be larger, so it grows slowly."""
+    typical = max(sum(sizes) // len(sizes), max(sizes) // 4, 1)
+    return max(1, min(budget // typical, 4 * len(sizes), _MOST_PAIRS))
+
+
+@dataclass(frozen=True)
+class Stage:
+    programs: tuple[Program | None, Program | None]
+    pairs: tuple[Pair, ...]
+    keep: tuple[frozenset[str], frozenset[str]]
+    given: Mapping[Pair, tuple[str, Axes]]
+
+
+def read_stages(
+    worker: Worker, stages: Iterable[Stage], feeds: Sequence[Feed], tolerance: Tolerance, into: dict[Pair, Reading]
+) -> dict[Pair, Reading]:
+    for at, stage in enumerate(stages):
+        programs = [program for program in stage.programs if program]
+        keys = tuple(program and program.key for program in stage.programs)
+        step = Step((keys[0], keys[1]), stage.pairs, stage.keep, stage.given)
+        seconds = worker.seconds_for(programs)
+        try:
+            answer = next(iter(worker.load(programs).values()), None) or worker.ask(
+                "step", step, None if at else feeds, tolerance, seconds, seconds=3 * seconds
+            )
+        except TimeoutError:
+            answer = Refusal("A part did not finish in time.", "timeout")
+        except WorkerDiedError as death:
+            if death.killed:
+                raise
+            answer = Refusal(str(death), "abort")
+        for program in programs:
+            program.verify()
+        if isinstance(answer, Refusal):
+            raise UntappableError(plain_words(answer.message))
+        into.update(zip(stage.pairs, map(Reading._make, answer), strict=True))
+    return into
+
+
+class Plan:
+    """The stages for two models. They are laid out on a first sample, whose tensors show how many fit the budget."""
+
+    def __init__(self, graphs: Sequence[Graph], settings: Sequence[Settings], pairs: Sequence[Pair], budget: int):
+        self._graphs, self._settings, self._pairs, self._budget = graphs, settings, pairs, budget
+        self.stages: list[Stage] = []
+
+    def lay_out(self, worker: Worker, feeds: Sequence[Feed], tolerance: Tolerance) -> dict[Pair, Reading]:
+        readings: dict[Pair, Reading] = {}
+        return read_stages(worker, self._grow(worker, readings), feeds, tolerance, readings)
+
+    def _grow(self, worker: Worker, readings: Mapping[Pair, Reading]) -> Iterator[Stage]:
+        """Yields each stage, and goes on when `readings` holds its results."""
+        wanted = _keys(self._pairs)
+        self._slicers = [Slicer(g, input_types(g), wanted[side], varying(g)) for side, g in enumerate(self._graphs)]
+        self.stages, self._slices = [], []
+        start, count = 0, _FIRST_PAIRS
+        while pairs := tuple(self._pairs[start : start + count]):
+            a, b = (slicer.take(keys) for slicer, keys in zip(self._slicers, _keys(pairs), strict=True))
+            programs = self._slicers[0].program(a, self._settings[0]), self._slicers[1].program(b, self._settings[1])
+            self.stages.append(Stage(programs, pairs, (a.keep, b.keep), {}))
+            self._slices.append(b)
+            yield self.stages[-1]
+            for slicer, program in zip(self._slicers, programs, strict=True):
+                slicer.learn(worker, program)
+            sizes = [4 * sum(map(math.prod, readings[pair].difference.shapes)) for pair in pairs]
+            start, count = start + count, next_count(sizes, self._budget)
+
+    def forced(self, given: Mapping[Pair, tuple[str, Axes]]) -> list[Stage]:
+        """The same stages, but every reader in B of a `given` pair's tensor gets A's in its place."""
+        stages = []
+        for stage, slice in zip(self.stages, self._slices, strict=True):
+            own = {pair: given[pair] for pair in stage.pairs if pair in given}
+            program = self._slicers[1].program(slice, self._settings[1], [pair.b.key for pair in own])
+            stages.append(replace(stage, programs=(stage.programs[0], program), given=own))
+        return stages
+
+
+def _keys(pairs: Sequence[Pair]) -> tuple[list[str], list[str]]:
+    return [pair.a.key for pair in pairs], [pair.b.key for pair in pairs]

@@ -1,0 +1,162 @@
+"""The process in which onnxruntime runs, since it can abort or hang. It ends when its parent does."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, BinaryIO
+
+import numpy as np
+import onnxruntime as ort
+
+from nbmodel.runtime.difference import Difference, Tolerance
+from nbmodel.runtime.layouts import Axes, dequantized, measure_aligned, stored_as
+from nbmodel.runtime.messages import GIVEN, Feed, Load, Pair, Refusal, Step
+from nbmodel.runtime.sessions import RefusedError, Session, profile
+
+KEPT_RESULT_BYTES = 16 << 20
+"""The outputs that are kept for the next comparison, in which one side is likely to be the same."""
+_ENTRY_BYTES = 4096
+
+
+class Service:
+    """Each public method is a request that the kernel can make."""
+
+    def __init__(self) -> None:
+        self._sessions: dict[str, Session] = {}
+        self._results: dict[tuple[int, str, bytes], tuple[dict[str, Any], int]] = {}
+        self._kept_bytes = 0
+        self._values: list[dict[str, Any]] = []
+        self._threads = ThreadPoolExecutor(2)
+
+    def load(self, loads: Sequence[Load], drop: Sequence[str]) -> list[dict[str, str] | Refusal]:
+        """The types of each program's outputs."""
+        for key in drop:
+            del self._sessions[key]
+        return list(self._threads.map(lambda load: _answer(self._load, load), loads))
+
+    def _load(self, load: Load) -> dict[str, str]:
+        self._sessions[load.key] = Session(load)
+        return self._sessions[load.key].types
+
+    def run(self, calls: Sequence[tuple[str, Feed]], seconds: float) -> list[dict[str, Any] | Refusal]:
+        ids = [(side, key, _digest(feed)) for side, (key, feed) in enumerate(calls)]
+        kept = {id: self._results[id][0] for id in ids if id in self._results}
+        missing = {id: call for id, call in zip(ids, calls, strict=True) if id not in kept}
+        fresh = dict(zip(missing, self._together(list(missing.values()), seconds), strict=True))
+        for id, outputs in fresh.items():
+            if isinstance(outputs, dict) and all(isinstance(value, np.ndarray) for value in outputs.values()):
+                self._keep(id, outputs)
+        return [(kept | fresh)[id] for id in ids]
+
+    def _keep(self, id: tuple[int, str, bytes], outputs: dict[str, np.ndarray]) -> None:
+        size = _ENTRY_BYTES + sum(value.nbytes for value in outputs.values())
+        self._results[id] = outputs, size
+        self._kept_bytes += size
+        while self._kept_bytes > KEPT_RESULT_BYTES:
+            self._kept_bytes -= self._results.pop(next(iter(self._results)))[1]
+
+    def _together(self, calls: Sequence[tuple[str | None, Feed]], seconds: float) -> list[dict[str, Any] | Refusal]:
+        options = ort.RunOptions()
+        options.log_severity_level = 4
+        runs = [
+            self._threads.submit(_answer, self._sessions[key].run, feed, options) if key else self._threads.submit(dict)
+            for key, feed in calls
+        ]
+        options.terminate = bool(wait(runs, seconds).not_done)
+        return [run.result() for run in runs]
+
+    def step(
+        self, step: Step, feeds: Sequence[Feed] | None, tolerance: Tolerance, seconds: float
+    ) -> list[tuple[Difference, Axes, str]] | Refusal:
+        """For each pair: its difference, the axes that align it, and B's type. `feeds` starts a new sample."""
+        if feeds is not None:
+            self._values = [dict(feed) for feed in feeds]
+        a, b = self._values
+        given: dict[str, Any] = {}
+        for sides in ([0], [1]) if step.given else ([0, 1],):
+            if sides == [1]:
+                given = {p.b.key: stored_as(dequantized(a[p.a.key], p.a), p.b, *to) for p, to in step.given.items()}
+                b |= {key + GIVEN: value for key, value in given.items()}
+            results = self._together([(step.programs[side], self._values[side]) for side in sides], seconds)
+            for side, result in zip(sides, results, strict=True):
+                if isinstance(result, Refusal):
+                    return result
+                self._values[side] |= result
+
+        def reduce(pair: Pair) -> tuple[Difference, Axes, str]:
+            left, right = a[pair.a.key], b[pair.b.key]
+            found = measure_aligned(
+                dequantized(left, pair.a), dequantized(right, pair.b), tolerance, pair.may_transpose
+            )
+            return *found, right.dtype.name if isinstance(right, np.ndarray) else ""
+
+        differences = list(map(reduce, step.pairs))
+        self._values = [
+            {key: value for key, value in values.items() if key in keep}
+            for values, keep in zip((a, b | given), step.keep, strict=True)
+        ]
+        return differences
+
+    def profile(self, load: Load, feed: Feed, runs: int) -> dict[str, float] | Refusal:
+        return _answer(profile, load, feed, runs)
+
+    def check(self, model: bytes) -> str | None:
+        from onnx import checker
+
+        try:
+            checker.check_model(model, full_check=True)
+        except Exception as error:
+            return str(error)
+        return None
+
+
+def _answer(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except RefusedError as error:
+        return error.refusal
+
+
+def _digest(feed: Feed) -> bytes:
+    digest = hashlib.sha256()
+    digest.update(pickle.dumps(feed, 5, buffer_callback=lambda buffer: digest.update(buffer.raw())))
+    return digest.digest()
+
+
+def _listen(pipe: BinaryIO, requests: queue.SimpleQueue[Any]) -> None:
+    try:
+        while True:
+            requests.put(pickle.load(pipe))
+    finally:
+        os._exit(0)
+
+
+def _watch(parent: int) -> None:
+    """A fork of the parent can hold its end of the pipe open after the parent is gone."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(0)
+
+
+def serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Whatever a library prints must not end up among the replies.
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(os.fdopen(os.dup(sys.stdin.fileno()), "rb"), requests), daemon=True).start()
+    threading.Thread(target=_watch, args=(os.getppid(),), daemon=True).start()
+    service = Service()
+    while True:
+        name, arguments = requests.get()
+        pickle.dump(getattr(service, name)(*arguments), replies, 5)
+        replies.flush()
