@@ -12,7 +12,7 @@ import nbmodel.shapes.rules  # noqa: F401 (registers the rules)
 from nbmodel.graph import Graph, Node, Severity
 from nbmodel.graph.snapshot import find_schema
 from nbmodel.graph.weights import is_external
-from nbmodel.shapes.call import RULES, Call, Fault, Need, UndecidedError
+from nbmodel.shapes.call import MICROSOFT, RULES, Call, Fault, Need, UndecidedError
 from nbmodel.shapes.contents import with_contents
 from nbmodel.shapes.formula import Formula
 from nbmodel.shapes.libraries import ask_onnx, ask_registry
@@ -22,7 +22,9 @@ from nbmodel.shapes.tensor import MAX_RANK, UNKNOWN, Tensor, stored
 MAX_FORMULA = 400
 """A dimension whose formula has more characters than this counts as unknown."""
 MAX_REMEMBERED = 200_000
-_REGISTRY_DOMAINS = ("", "ai.onnx.ml", "com.microsoft")
+_MALFORMED = "its attributes or inputs do not fit its definition"
+_TOO_LONG = "the formula grows too long to be of use"
+_REGISTRY_DOMAINS = ("", "ai.onnx.ml", MICROSOFT)
 _SIZED_BY_DATA = frozenset({"Unique", "StringNormalizer", "StringSplit", "ImageDecoder", "MelWeightMatrix"})
 
 
@@ -110,10 +112,12 @@ def answer(call: Call) -> Answer:
             outputs, gap = _from_libraries(call, schema)
         gap = gap or call.gap
     except UndecidedError:
-        pass
+        gap = _MALFORMED if schema and not all(map(call.has, range(schema.min_input))) else ""
+    except OverflowError:
+        gap = _TOO_LONG
     # A broken node can hold anything in place of an attribute or an input, and the checks report that.
     except Exception:
-        gap = "its attributes or inputs do not fit its definition"
+        gap = _MALFORMED
     outputs = [
         tensor if tensor.elem_type or not (rule or schema) else tensor._replace(elem_type=_type(call, schema, at))
         for at, tensor in enumerate(_fitted(outputs, node))
@@ -123,7 +127,7 @@ def answer(call: Call) -> Answer:
     elif outputs:
         outputs = with_contents(call, outputs)
     if any(map(_is_unwieldy, outputs)):
-        outputs, gap = [_trimmed(tensor) for tensor in outputs], "the formula grows too long to be of use"
+        outputs, gap = [_trimmed(tensor) for tensor in outputs], _TOO_LONG
     is_plain = not (call.faults or call.needs or gap or any(None in (tensor.shape or ()) for tensor in outputs))
     return Answer(tuple(outputs), tuple(call.faults), tuple(call.needs), gap, is_plain)
 

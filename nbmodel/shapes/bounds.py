@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from typing import Any
 
 from nbmodel.shapes.formula import Atom, Dim, Formula, from_atom, polynomial, symbol, terms_of
 
@@ -40,13 +41,13 @@ def _lowest_polynomial(dim: Formula) -> float:
 
 
 def _lowest_by_terms(dim: Formula) -> float:
-    total: float = 0
+    bound: float = 0
     for monomial, factor in dim.terms.items():
         lows = [_lowest_atom(atom) for atom in monomial]
         if (monomial and factor < 0) or (len(lows) > 1 and min(lows) < 0):
             return -math.inf
-        total += factor * math.prod(lows)
-    return total
+        bound += factor * math.prod(lows)
+    return bound
 
 
 def _lowest_atom(atom: Atom) -> float:
@@ -122,12 +123,13 @@ def ceil_div(top: Dim, bottom: Dim) -> Dim:
 
 
 def product(dims: Iterable[Dim | None]) -> Dim | None:
-    total: Dim = 1
-    for dim in dims:
-        if dim is None:
-            return None
-        total = total * dim
-    return total
+    factors: list[Any] = list(dims)
+    return None if None in factors else math.prod(factors)
+
+
+def total(dims: Iterable[Dim | None]) -> Dim | None:
+    terms: list[Any] = list(dims)
+    return None if None in terms else sum(terms)
 
 
 def simplest(*dims: Dim) -> Dim:
@@ -150,16 +152,11 @@ def substitute(dim: Dim, sizes: Mapping[str, Dim]) -> Dim:
     """`dim` with some of its symbols replaced."""
     if isinstance(dim, int) or dim.symbols.isdisjoint(sizes):
         return dim
-    total: Dim = 0
-    for monomial, factor in dim.terms.items():
-        term: Dim = factor
-        for atom in monomial:
-            term = term * _substitute_atom(atom, sizes)
-        total = total + term
-    return total
+    terms = dim.terms.items()
+    return sum(factor * math.prod(_substitute_atom(atom, sizes) for atom in monomial) for monomial, factor in terms)
 
 
-def _substitute_atom(atom: Atom, sizes: Mapping[str, Dim]) -> Dim:
+def _substitute_atom(atom: Atom, sizes: Mapping[str, Dim]) -> Any:
     if atom.op == "symbol":
         return sizes.get(atom.text, from_atom(atom))
     first, second = (substitute(operand, sizes) for operand in atom.operands)

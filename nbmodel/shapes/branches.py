@@ -49,8 +49,14 @@ def branch(walk: Walk, call: Call) -> list[Tensor]:
         decider = _decider(walk.graph, node)
         problems = [replace(problem, details={MAY_NOT_RUN: decider, **problem.details}) for problem in problems]
     walk.notes.problems += problems
+    # An If in a function may go another way in each call, so it cannot be tried as one fork.
     for output, (a, b) in enumerate(zip(first, second, strict=False)):
-        if not mismatch and a.shape is not None and b.shape is not None and len(a.shape) != len(b.shape):
+        if (
+            not (mismatch or walk.calls)
+            and a.shape is not None
+            and b.shape is not None
+            and len(a.shape) != len(b.shape)
+        ):
             walk.forks.setdefault(node.id, Fork(node, output, (a, b)))
     return [_chosen(condition, a, b) for a, b in zip(first, second, strict=False)]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -17,6 +17,7 @@ Place: TypeAlias = tuple[int, int]
 Rule: TypeAlias = "Callable[[Call], Tensor | Sequence[Tensor]]"
 R = TypeVar("R", bound=Rule)
 
+MICROSOFT = "com.microsoft"
 RULES: dict[tuple[str, str], Rule] = {}
 
 
@@ -180,7 +181,7 @@ class Call:
         self.mismatch(kind, text.format(self.show(first[0], first), self.show(second[0], second)), first, second)
         return None
 
-    def broadcast(self, shapes: dict[int, Shape]) -> Shape:
+    def broadcast(self, shapes: Mapping[int, Shape]) -> Shape:
         """Broadcast the leading parts `shapes` of the inputs at their positions."""
         rank = max(map(len, shapes.values()))
         dims: list[Dim | None] = []

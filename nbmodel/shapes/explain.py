@@ -97,7 +97,7 @@ class _Trace:
 
     def _note(self, spot: _Spot, text: str) -> None:
         maker = self._index.producer(spot.key)
-        self.steps.append(Step(maker and maker.id, spot.key, spot.at if spot.field == "shape" else None, text))
+        self.steps.append(Step(maker.id if maker else None, spot.key, spot.at if spot.field == "shape" else None, text))
 
     def _back(self, spot: _Spot) -> list[_Spot]:
         """Note how a size is made, and give the sizes that it is made from."""
@@ -191,7 +191,7 @@ class _Trace:
 
     def _stop(self, key: str, axis: int | None, text: str) -> None:
         maker = self._index.producer(key)
-        self.steps.append(Step(maker and maker.id, key, axis, text))
+        self.steps.append(Step(maker.id if maker else None, key, axis, text))
         self.stopped = self.stopped or text
 
     def find_stop(self, key: str, axis: int | None) -> None:

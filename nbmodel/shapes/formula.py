@@ -17,6 +17,9 @@ import numpy as np
 
 Dim: TypeAlias = "int | Formula"
 
+MAX_TERMS = 4096
+"""A product that would have more terms raises `OverflowError`."""
+
 
 class Atom(NamedTuple):
     """A factor that polynomial arithmetic cannot look into."""
@@ -135,6 +138,8 @@ def _intern(terms: Terms) -> Formula:
 
 @lru_cache(maxsize=4096)
 def _product(left: Formula, right: Dim) -> Dim:
+    if len(left.terms) * len(terms_of(right)) > MAX_TERMS:
+        raise OverflowError
     terms: dict[Monomial, int] = {}
     for first, a in left.terms.items():
         for second, b in terms_of(right).items():

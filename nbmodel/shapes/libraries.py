@@ -129,7 +129,7 @@ def ask_registry(call: Call) -> list[Tensor]:
             name=f"in{at}",
             shape=None if tensor.shape is None else ir.Shape([aliases.outward(dim) for dim in tensor.shape]),
             type=ir.TensorType(ir.DataType(tensor.elem_type)) if tensor.elem_type else None,
-            const_value=numbers and ir.serde.deserialize_tensor(numbers),
+            const_value=None if numbers is None else ir.serde.deserialize_tensor(numbers),
         )
 
     inputs = [value(at) if call.has(at) else None for at in range(len(call.inputs))]

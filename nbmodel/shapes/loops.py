@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from onnx import TensorProto
 
 from nbmodel.graph import Problem, Scope
-from nbmodel.graph.prose import mention
+from nbmodel.graph.prose import count, mention
 from nbmodel.shapes.bounds import equal, maximum
 from nbmodel.shapes.branches import is_firm
 from nbmodel.shapes.call import Call, agreed, as_dim
@@ -87,7 +87,7 @@ class _Trips:
             return self.outside(result)
         if common.kind != "tensor" or common.shape is None or not (start.shape and state.shape and result.shape):
             return common
-        dims = []
+        dims: list[Dim | None] = []
         for first, before, after in zip(start.shape, state.shape, result.shape, strict=True):
             step = None if before is None or after is None else after - before
             if trips is not None and first is not None and step is not None and symbols_of(step) <= self._outer:
@@ -121,9 +121,13 @@ def _stacked(tensor: Tensor, axis: int, length: Dim | None) -> Tensor:
 
 def scan(walk: Walk, call: Call) -> list[Tensor]:
     (body,) = call.node.bodies
+    carried = len(call.inputs) - call.attrs["num_scan_inputs"]
+    if not 0 <= carried < len(call.inputs):
+        raise call.bad_attribute(
+            "num_scan_inputs", f"cannot scan {call.attrs['num_scan_inputs']} of its {count(len(call.inputs), 'input')}"
+        )
     if call.opset < 9:
         return _batched_scan(walk, call, body)
-    carried = len(call.inputs) - call.attrs["num_scan_inputs"]
     start = [call[at]._replace(value=None) for at in range(carried)]
     places = list(enumerate(call.attrs.get("scan_input_axes") or [0] * call.attrs["num_scan_inputs"], carried))
     for place in places[1:]:

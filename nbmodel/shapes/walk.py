@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from onnx import GraphProto, TypeProto
+from onnx import GraphProto, SparseTensorProto, TypeProto
 
 from nbmodel.graph import Graph, Node, Problem, Scope
 from nbmodel.graph.prose import mention
@@ -83,7 +83,7 @@ class Walk:
                     yield key
 
     def _load_initializers(self) -> None:
-        sparse = {}
+        sparse: dict[tuple[str, str], SparseTensorProto] = {}
         for scope in self.index.scopes.values():
             if isinstance(scope.rest, GraphProto):
                 sparse |= {(scope.id, tensor.values.name): tensor for tensor in scope.rest.sparse_initializer}

@@ -1,5 +1,5 @@
 """Shape rules, one family of operators a file. Importing a file registers its rules."""
 
-from nbmodel.shapes.rules import elementwise, indexing, layers, layout, resizing, sequences, sliding, sources
+from nbmodel.shapes.rules import attention, elementwise, indexing, layers, layout, resizing, sequences, sliding, sources
 
-__all__ = ["elementwise", "indexing", "layers", "layout", "resizing", "sequences", "sliding", "sources"]
+__all__ = ["attention", "elementwise", "indexing", "layers", "layout", "resizing", "sequences", "sliding", "sources"]

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from onnx import TensorProto
 
-from nbmodel.shapes.call import Call, Place, rule
+from nbmodel.shapes.call import MICROSOFT, Call, Place, rule
 from nbmodel.shapes.tensor import Shape, Tensor, shaped
-
-MICROSOFT = "com.microsoft"
 
 
 @rule(

@@ -5,9 +5,9 @@ from __future__ import annotations
 from onnx import TensorProto
 
 from nbmodel.shapes.bounds import product
-from nbmodel.shapes.call import Call, Place, agreed, rule
-from nbmodel.shapes.rules.elementwise import MICROSOFT, spread_over
-from nbmodel.shapes.tensor import Shape, Tensor, shaped
+from nbmodel.shapes.call import MICROSOFT, Call, Place, agreed, rule
+from nbmodel.shapes.rules.elementwise import spread_over
+from nbmodel.shapes.tensor import Tensor, shaped
 
 _CANNOT_MULTIPLY = "cannot multiply {} by {}"
 _GEMM_OF_ANY_RANK = 29
@@ -70,27 +70,6 @@ def einsum(call: Call) -> Tensor:
             shown = " and ".join(call.show(at, *places) for at in dict(places))
             call.mismatch("matmul", f"has two sizes for `{letter}` in {shown}", *places)
     return shaped(dim for letter in result for dim in sizes[letter])
-
-
-@rule("Attention")
-def attention(call: Call) -> list[Tensor]:
-    def by_head(at: int, heads: str) -> Shape:
-        """An input as batch, heads, steps and size of a head."""
-        if len(call.shape(at)) != 3:
-            return call.shape(at, 4)
-        batch, steps, width = call.shape(at)
-        return batch, call.attrs[heads], steps, width and width // call.attrs[heads]
-
-    (batch, heads, steps, _), key, value = (
-        by_head(0, "q_num_heads"),
-        by_head(1, "kv_num_heads"),
-        by_head(2, "kv_num_heads"),
-    )
-    past = call.dim((4, 2)) if call.has(4) else 0
-    total = None if past is None or key[2] is None else past + key[2]
-    result = (batch, steps, product([heads, value[3]])) if len(call.shape(0)) == 3 else (batch, heads, steps, value[3])
-    caches = [shaped((*shape[:2], total, shape[3])) for shape in (key, value)]
-    return [shaped(result), *caches, shaped((batch, heads, steps, total))]
 
 
 @rule("BatchNormalization InstanceNormalization")

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
 from collections.abc import Sequence
 
 from nbmodel.graph.prose import count, listing, shape_text
-from nbmodel.shapes.bounds import ceil_div, equal, product
-from nbmodel.shapes.call import Call, Place, UndecidedError, agreed, as_dim, as_size, rule
+from nbmodel.shapes.bounds import ceil_div, equal, product, total
+from nbmodel.shapes.call import MICROSOFT, Call, Place, UndecidedError, agreed, as_dim, as_size, rule
 from nbmodel.shapes.formula import Dim
 from nbmodel.shapes.tensor import Shape, Tensor, shaped
 
@@ -84,13 +85,11 @@ def unsqueeze(call: Call) -> Tensor:
 
 @rule("Transpose")
 def transpose(call: Call) -> Tensor:
-    perm = call.attrs.get("perm")
+    perm = [operator.index(axis) for axis in call.attrs.get("perm", ())]
     if not perm:
         return shaped(call.shape()[::-1])
     if sorted(perm) != list(range(len(perm))):
-        call.bad_attribute(
-            "perm", f"has perm {list(perm)}, which does not name each axis from 0 to {len(perm) - 1} once"
-        )
+        call.bad_attribute("perm", f"has perm {perm}, which does not name each axis from 0 to {len(perm) - 1} once")
         return shaped([None] * len(perm))
     shape = call.shape(0, len(perm))
     return shaped(shape[axis] for axis in perm)
@@ -101,7 +100,7 @@ def concat(call: Call) -> Tensor:
     return shaped(joined(call, range(len(call.inputs))))
 
 
-@rule("QLinearConcat", "com.microsoft")
+@rule("QLinearConcat", MICROSOFT)
 def quantized_concat(call: Call) -> Tensor:
     return shaped(joined(call, range(2, len(call.inputs), 3)), call[1].elem_type)
 
@@ -122,7 +121,7 @@ def joined(call: Call, positions: Sequence[int]) -> Shape:
         column = {(at, axis): shape[axis] for at, shape in filled.items()}
         size = agreed(*column.values())
         if axis == along:
-            dims.append(_total([call.dim((at, axis)) for at in positions]))
+            dims.append(total([call.dim((at, axis)) for at in positions]))
         elif all(call.can_agree("concat", size, dim, *column) for dim in dict.fromkeys(column.values())):
             dims.append(size)
         else:
@@ -131,10 +130,6 @@ def joined(call: Call, positions: Sequence[int]) -> Shape:
     if clashes:
         call.mismatch("concat", f"cannot join {_distinct(call, list(filled), clashes)}", *clashes)
     return tuple(dims)
-
-
-def _total(dims: Sequence[Dim | None]) -> Dim | None:
-    return None if None in dims else sum(dim for dim in dims if dim is not None)
 
 
 def _distinct(call: Call, positions: list[int], clashes: list[Place]) -> str:
@@ -157,8 +152,8 @@ def split(call: Call) -> list[Tensor]:
     elif len(sizes) != parts:
         call.mismatch("other", f"has {count(len(sizes), 'size')} for {count(parts, 'output')}")
         sizes = [None] * parts
-    elif not call.can_agree("other", whole, _total(sizes), place):
-        text = f"cannot cut {call.show(0, place)} into {' + '.join(map(str, sizes))} = {_total(sizes)}"
+    elif not call.can_agree("other", whole, total(sizes), place):
+        text = f"cannot cut {call.show(0, place)} into {' + '.join(map(str, sizes))} = {total(sizes)}"
         call.mismatch("other", text, place)
         sizes = [None] * parts
     return [shaped((*shape[:axis], size, *shape[axis + 1 :])) for size in sizes]

@@ -71,7 +71,7 @@ def _sized(call: Call, old: list[Any], sizes: tuple[Any, ...]) -> list[Dim | Non
         return [as_size(size) for size in sizes]
     if not all(isinstance(size, int) for size in (*old, *sizes)):
         return [None] * len(old)
-    scale = (min if policy == "not_larger" else max)(np.float32(sizes) / np.float32(old))
+    scale = (min if policy == "not_larger" else max)(np.array(sizes, np.float32) / np.array(old, np.float32))
     return [math.floor(scale * np.float32(size) + 0.5) for size in old]
 
 

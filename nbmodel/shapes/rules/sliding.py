@@ -5,7 +5,7 @@ from __future__ import annotations
 from nbmodel.graph import Severity
 from nbmodel.graph.prose import count, shape_text
 from nbmodel.shapes.bounds import product
-from nbmodel.shapes.call import Call, Fault, UndecidedError, as_size, rule
+from nbmodel.shapes.call import MICROSOFT, Call, Fault, UndecidedError, as_size, rule
 from nbmodel.shapes.formula import Dim
 from nbmodel.shapes.tensor import Shape, Tensor, shaped
 from nbmodel.shapes.windows import Window, window
@@ -38,6 +38,9 @@ def _slide(call: Call, shape: Shape) -> list[Dim | None]:
     found = _checked_window(call, len(shape))
     if found is None:
         return [None] * (len(shape) - 2)
+    if "Pool" in call.op and found.is_same and max(found.dilations) > 1:
+        call.gap = "onnxruntime and the spec pad a dilated pool in different ways"
+        return [None] * (len(shape) - 2)
     sizes = [found.size(axis, n) for axis, n in enumerate(shape[2:])]
     for axis, n in enumerate(shape[2:]):
         if sizes[axis] is None and n is not None:
@@ -54,7 +57,7 @@ def _slide(call: Call, shape: Shape) -> list[Dim | None]:
 
 
 @rule("MaxPool AveragePool LpPool")
-@rule("QLinearAveragePool", "com.microsoft")
+@rule("QLinearAveragePool", MICROSOFT)
 def pool(call: Call) -> list[Tensor]:
     shape = call.shape(0, len(call.attrs["kernel_shape"]) + 2)
     if call.attrs.get("channels_last"):
@@ -64,7 +67,7 @@ def pool(call: Call) -> list[Tensor]:
 
 
 @rule("GlobalAveragePool GlobalMaxPool GlobalLpPool")
-@rule("QLinearGlobalAveragePool", "com.microsoft")
+@rule("QLinearGlobalAveragePool", MICROSOFT)
 def global_pool(call: Call) -> Tensor:
     shape = call.shape()
     if len(shape) < 3:
@@ -96,7 +99,7 @@ def _check_bias(call: Call, at: int, filters: Dim | None, weights: tuple[int, in
 
 
 @rule("Conv ConvInteger QLinearConv DeformConv")
-@rule("FusedConv", "com.microsoft")
+@rule("FusedConv", MICROSOFT)
 def conv(call: Call) -> Tensor:
     at, bias = _WEIGHTS_AND_BIAS.get(call.op, (1, 2))
     shape, (filters, depth, *_), group = _operands(call, at)
