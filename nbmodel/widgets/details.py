@@ -16,6 +16,8 @@ from nbmodel.widgets.panel import Panel
 from nbmodel.widgets.state import State
 from nbmodel.widgets.values import ValueViews
 
+_LONGEST_TEXT = 300
+
 
 class DetailsPanel(Panel):
     follows = ("selected", "selected_value", "shapes", "findings")
@@ -30,7 +32,7 @@ class DetailsPanel(Panel):
     def render(self) -> h.Node:
         state = self.state
         index = state.model.snapshot.index
-        if state.selected_value in index.values:
+        if state.selected_value and state.selected_value in index.values:
             content = self._value(state.selected_value)
         elif state.selected in index.nodes:
             content = self._node(index.nodes[state.selected])
@@ -59,7 +61,7 @@ class DetailsPanel(Panel):
             h.h4["Outputs of the model"],
             listed([key for key in index.results[MAIN] if key], self._values.line),
             h.h4["File"],
-            table((name, text) for name, text in about.items() if text),
+            table((name, _clipped(text)) for name, text in about.items() if text),
         ]
 
     def _node(self, node: Node) -> h.Node:
@@ -101,7 +103,7 @@ class DetailsPanel(Panel):
         metadata = node.metadata
         if ORIGIN_OP not in metadata:
             return None
-        attributes = [(name, str(value)) for name, value in origin_attributes(node).items()]
+        attributes = [(name, _clipped(str(value))) for name, value in origin_attributes(node).items()]
         return [
             h.h4["In the original file"],
             table([("Operator", h.b[metadata[ORIGIN_OP]]), *attributes]),
@@ -127,3 +129,7 @@ class DetailsPanel(Panel):
             if self.state.model.snapshot.tensor(key) is None
             else self._values.weight(key),
         ]
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"

@@ -47,8 +47,8 @@ class Editor:
             return f"tensor, {shape_text(value.dims)}"
         if attribute.type not in _EDITABLE:
             return AttributeProto.AttributeType.Name(attribute.type).lower()
-        if isinstance(value, tuple) and len(value) > _LONGEST_FIELD:
-            return f"{len(value):,} values"
+        if isinstance(value, tuple | str) and len(value) > _LONGEST_FIELD:
+            return f"{len(value):,} {'values' if isinstance(value, tuple) else 'characters'}"
         if attribute.name in ("to", "dtype") and value in helper.get_all_tensor_dtypes():
             value = helper.tensor_dtype_to_np_dtype(value).name
         return self._field(node, attribute.name, attribute.type, _written(value), "")
@@ -111,7 +111,7 @@ class Editor:
 
     def _cut(self, outputs: tuple[str, ...]) -> h.Element:
         def change(model: Model, inputs: str, outputs: str) -> Model:
-            return model.extract(_names(inputs), _names(outputs))
+            return model.apply("extract", inputs=_names(inputs), outputs=_names(outputs))
 
         fields = _text("inputs", "From the inputs", required=False), _text("outputs", "To", ", ".join(outputs))
         return self._form("Cut out", change, *fields)
@@ -161,5 +161,7 @@ def _attribute_value(text: str, kind: int) -> Any:
     if not text or kind == AttributeProto.STRING:
         return text or None
     if kind in _LISTS:
-        return [typed_value(item) for item in text.strip("[]()").replace(",", " ").split()]
+        items = text.strip("[]()")
+        listed = typed_value(f"[{items}]")
+        return listed if isinstance(listed, list) else [typed_value(item) for item in items.replace(",", " ").split()]
     return typed_value(text)

@@ -29,7 +29,7 @@ class FindingsPanel(Panel):
         super().__init__(source, asks_runtime=True)
 
     def reset(self) -> None:
-        self._previewed: tuple[Repair, object] | None = None
+        self._previewed: tuple[Repair | None, object] | None = None
         self._located: Location | None = None
 
     def render(self) -> h.Node:
@@ -110,7 +110,7 @@ class FindingsPanel(Panel):
                 h.textarea(name="text", required=True, placeholder="From onnxruntime, onnx.checker or TensorRT"),
                 h.button(".nbm-button")["Find the node"],
             ],
-            located and h.p[prose(located.message, self.named)],
+            h.p[prose(located.message, self.named)] if located else None,
         ]
 
     def _apply(self, repair: Repair) -> None:
@@ -121,8 +121,8 @@ class FindingsPanel(Panel):
 
     def _preview(self, repair: Repair | None) -> None:
         model = self.state.model
-        self.state.diff = repair and (model, model.apply(repair))
-        self._previewed = repair and (repair, self.state.diff)
+        self.state.diff = (model, model.apply(repair)) if repair else None
+        self._previewed = repair, self.state.diff
 
     def _locate(self, text: str) -> None:
         self._located = None

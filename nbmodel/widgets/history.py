@@ -6,9 +6,10 @@ from functools import partial
 
 import htpy as h
 
-from nbmodel.figures.markup import choice, effect_tag, hint, listed, prose
+from nbmodel.figures.markup import choice, effect_tag, hint, listed, prose, tag
 from nbmodel.formats.files import write_text
 from nbmodel.model import Model, Replay, load
+from nbmodel.repairs.registry import Effect
 from nbmodel.widgets.changes import change_list
 from nbmodel.widgets.panel import Panel
 
@@ -33,12 +34,14 @@ class HistoryPanel(Panel):
 
     def _step(self, position: int, model: Model) -> h.Element:
         current = self.state.history.position
-        title = prose(_title(model))
+        # One click, such as "Apply all recommended repairs", can take several steps.
+        steps = model.steps[len(self.state.history.models[position - 1].steps) :] if position else ()
+        title = prose("; ".join(step.title for step in steps) or _title(model))
         return h.div(".nbm-row")[
             h.span(".nbm-hint")[f"{position}."],
             h.span(".nbm-grow")[h.b[title] if position == current else self.link(title, self._go, position)],
-            position > current and h.span(".nbm-tag")["undone"],
-            bool(model.steps) and effect_tag(model.steps[-1].effect),
+            position > current and tag("undone"),
+            bool(steps) and effect_tag(max((step.effect for step in steps), key=list(Effect).index)),
         ]
 
     def _diff_forms(self) -> h.Node:

@@ -29,8 +29,9 @@ _RENDERS_KEPT = 4
 class Panel(anywidget.AnyWidget):
     """Subclasses give `render`, and name in `follows` the traits of the state that it reads. htpy escapes all text."""
 
-    _esm = Path(__file__).parent / "web" / "panel.js"
-    _css = assets.WEB / "panel.css"
+    # Given a path, anywidget would watch the file and never let go of a panel.
+    _esm = assets.script(Path(__file__).parent / "web" / "panel.js")
+    _css = (assets.WEB / "panel.css").read_text(encoding="utf-8")
     follows: ClassVar[tuple[str, ...]] = ()
     needs_model: ClassVar[bool] = True
 
@@ -112,7 +113,9 @@ class Panel(anywidget.AnyWidget):
             action = next((found[content["action"]] for found in self._actions if content["action"] in found), None)
             if action is None:
                 return
-            state.error, state.notice, state.question = "", "", None
+            state.error, state.question = "", None
+            if not state.notice.endswith("…"):
+                state.notice = ""
             self.clicked = True
             try:
                 action(**content["fields"])
@@ -177,9 +180,9 @@ class Panel(anywidget.AnyWidget):
         file = Path(path.strip()).expanduser().absolute()
 
         def save() -> None:
-            self.state.perform(f"Writing `{file.name}`…", lambda: write(file), saved)
-
-        def saved(_: object) -> None:
+            # Not in the background, where the next click could drop the write or its error.
+            self.state.notice = f"Writing `{file.name}`…"
+            write(file)
             self.state.notice = f"Saved `{file}`."
 
         if file.is_dir():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -115,7 +116,7 @@ class State(traitlets.HasTraits):
         """Diagnose again if a check, a repair or a transform was defined since the last time."""
         with self.guard():
             if self._rules is not None and self._rules != _rules():
-                self.replace(self.model.with_shapes(self.model.sizes))
+                self.replace(copy(self.model))
 
     def select(self, node: str | None = None, value: str | None = None) -> None:
         with self.lock, self.hold_trait_notifications():
@@ -128,7 +129,7 @@ class State(traitlets.HasTraits):
             try:
                 yield
             except Exception as error:
-                self.error = _said(error)
+                self._fail(_said(error))
 
     def background(
         self,
@@ -164,7 +165,7 @@ class State(traitlets.HasTraits):
             done(result)
 
         self.notice = doing
-        self.background("click", lambda _: work(), finish)
+        self.background(doing, lambda _: work(), finish)
 
     def _fail(self, message: str) -> None:
         self.notice, self.error = "", message

@@ -26,7 +26,8 @@ class TablePanel(Panel):
 
     def reset(self) -> None:
         self._view: tuple[Any, ...] = ()
-        self._page, self._revealed = 0, None
+        self._page = 0
+        self._revealed: str | None = None
 
     def render(self) -> h.Node:
         return h.div(".nbm-body")[self.later("Counting…", None, self.state.model.summary, self._table)]

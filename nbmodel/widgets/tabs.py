@@ -50,19 +50,19 @@ class TabBar(Panel):
 
     def render(self) -> h.Node:
         unopened = not self.current and hint("The comparison runs by itself after each repair.")
-        return h.div(".nbm-tabs", role="tablist")[map(self._tab, self._titles), unopened]
+        return self.form(self._choose, row=False)[
+            h.div(".nbm-tabs", role="tablist")[map(self._tab, self._titles), unopened]
+        ]
 
     def _tab(self, title: str) -> h.Element:
         faults = [found for found in self.state.findings or () if found.severity != "note"]
         badge = [" ", tag(str(len(faults)), faults[0].severity)] if faults and title == "Findings" else None
 
-        def choose() -> None:
-            self.current = title
+        chosen = str(title == self.current).lower()
+        return h.button(role="tab", name="title", value=title, aria_selected=chosen)[title, badge]
 
-        choose.__name__ = title
-        return self.button(
-            [title, badge], choose, role="tab", look="tab", aria_selected=str(title == self.current).lower()
-        )
+    def _choose(self, title: str) -> None:
+        self.current = title
 
 
 class Tabs(ipywidgets.VBox):
@@ -78,7 +78,7 @@ class Tabs(ipywidgets.VBox):
         if title not in self._pages:
             page = self._pages[title] = Page(self._makers[title](self._state))
             page.show(title == self.bar.current)
-            self.children = (*self.children, page)
+            self.children = (self.bar, *self._pages.values())
         return self._pages[title].content
 
     def show(self, title: str) -> ipywidgets.DOMWidget:

@@ -87,7 +87,7 @@ class Toolbar(Panel):
             legend = "The graph shows what is added, removed and changed."
             return [h.span(".nbm-grow")[legend], self.button("Back to the model", self._end_diff)]
         if state.model.steps:
-            step = f"Step {len(state.model.steps)}: {state.model.steps[-1].title}"
+            step = f"Step {state.history.position}: {state.model.steps[-1].title}"
             verdict = state.report and tag(state.report.verdict, _VERDICT_TONES.get(state.report.verdict, "plain"))
             reveal = self.link("See the comparison", self._workbench.show, "Comparison", data_reveal=".nbm-lower")
             return [h.span(".nbm-grow.nbm-clip", title=step)[prose(step)], verdict, reveal]

@@ -122,6 +122,7 @@ class Workbench(ipywidgets.VBox):
     def close(self) -> None:
         if self.comm is not None:
             self.state.jobs.cancel()
+            _close_within(self)
             if shell := get_ipython():
                 shell.events.unregister("post_run_cell", self._after_cell)
         super().close()
@@ -173,3 +174,10 @@ class Workbench(ipywidgets.VBox):
             self._opener = _panel("opener", "Opener")(self.state, self._first_shapes)
         opener = () if self._opener in self.children else (self._opener,)
         self.children = (self._toolbar, *opener, *self._body)
+
+
+def _close_within(box: ipywidgets.Widget) -> None:
+    """ipywidgets holds every widget until it is closed, and with it the models that it shows."""
+    for child in getattr(box, "children", ()):
+        _close_within(child)
+        child.close()

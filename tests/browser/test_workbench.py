@@ -74,7 +74,7 @@ def test_the_story_from_a_broken_model_to_a_saved_one(lab):
     bench.click("Compare the two repairs")
     bench.verdict_is("different")
     assert notebook.value("workbench.model.shapes['mixed_3c'].shape[2:]") == (14, 14)
-    assert notebook.value("workbench.report.first_divergence") == "pool_1"
+    assert notebook.value("workbench.state.undone[0].shapes['mixed_3c'].shape[2:]") == (14, 14)
     notebook.screenshot("story-4-two-repairs", bench.lower)
 
     bench.click("Undo")

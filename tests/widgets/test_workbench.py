@@ -1,5 +1,7 @@
+import gc
 import json
 import runpy
+import weakref
 
 import onnx
 import pytest
@@ -10,7 +12,7 @@ from nbmodel.checks import registry
 from nbmodel.widgets.scopes import ScopesPanel
 from tests.samples import parse
 from tests.widgets.broken import pooled
-from tests.widgets.driver import buttons, click, enter, page, text
+from tests.widgets.driver import buttons, click, enter, page, send, text
 
 TABS = ["Findings", "Details", "History", "Scopes", "Tools", "Table and summary", "Which sizes work?"]
 
@@ -59,6 +61,34 @@ def test_saving_over_a_file_asks_first(tmp_path):
     click(toolbar(workbench), "Replace")
     onnx.checker.check_model(file, full_check=True)
     assert "Saved" in text(toolbar(workbench))
+
+
+def test_a_closed_workbench_lets_go_of_its_model():
+    workbench = Workbench(pooled())
+    assert "shape-mismatch" in text(workbench.show("Findings"))
+    model = weakref.ref(workbench.model)
+    workbench.close()
+    del workbench
+    gc.collect()
+    assert model() is None
+
+
+def test_two_hundred_clicks_of_repair_and_undo_do_not_grow_memory():
+    workbench = Workbench(pooled())
+    findings = workbench.show("Findings")
+
+    def objects_after(rounds):
+        for _ in range(rounds):
+            send(findings, buttons(findings, "Apply")[0]["data-click"])
+            send(toolbar(workbench), "undo")
+        assert workbench.wait(60)
+        gc.collect()
+        return len(gc.get_objects())
+
+    click(findings, "Apply")
+    workbench.undo()
+    before = objects_after(10)
+    assert objects_after(100) - before < 1000
 
 
 def test_a_failed_save_is_said_in_the_widget():

@@ -31,6 +31,9 @@ function render({ model, el }) {
     for (const menu of root.querySelectorAll(".nbm-menu[open]")) menu.open = menu.contains(except);
   };
   const closeOnOutsidePress = (event) => closeMenus(event.composedPath()[0]);
+  const send = (form, submitter) => {
+    model.send({ action: form.dataset.submit, fields: Object.fromEntries(new FormData(form, submitter)) });
+  };
   const draw = () => {
     const template = document.createElement("template");
     template.innerHTML = model.get("html");
@@ -40,22 +43,21 @@ function render({ model, el }) {
   root.addEventListener("click", (event) => {
     const button = event.target.closest("button");
     if (button?.dataset.click) model.send({ action: button.dataset.click, fields: {} });
-    if (button?.dataset.copy) navigator.clipboard.writeText(button.dataset.copy);
     if (button?.dataset.reveal) {
       el.closest(".nbmodel-workbench").querySelector(button.dataset.reveal).scrollIntoView({ behavior: "smooth" });
     }
   });
-  root.addEventListener("change", ({ target }) => {
-    if (target.form?.dataset.live === undefined) return;
-    target.form.requestSubmit();
+  root.addEventListener("change", ({ target: { form } }) => {
+    if (!form || !("live" in form.dataset)) return;
+    send(form, null);
+    // A live field shows only what Python has accepted.
+    form.reset();
   });
   root.addEventListener("submit", (event) => {
     event.preventDefault();
-    const form = event.target;
-    const fields = Object.fromEntries(new FormData(form, event.submitter));
-    model.send({ action: form.dataset.submit, fields });
-    // A live field shows only what Python has accepted.
-    if (form.dataset.live !== undefined) form.reset();
+    // Enter in a live field has already been sent, as a change.
+    if ("live" in event.target.dataset && !event.submitter) return;
+    send(event.target, event.submitter);
     closeMenus(null);
   });
   document.addEventListener("pointerdown", closeOnOutsidePress);
