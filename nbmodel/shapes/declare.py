@@ -22,10 +22,8 @@ def declaration(graph: Graph, key: str) -> ValueInfoProto:
     tensor, names = infer(free)[key], _file_names(free)
     value = ValueInfoProto(name=graph.index.values[key].name)
     if tensor.kind == "tensor" and (tensor.elem_type or tensor.shape is not None):
-        dims = tensor.shape and [
-            dim if dim is None or isinstance(dim, int) else names.get(str(dim), str(dim)) for dim in tensor.shape
-        ]
-        value.type.CopyFrom(helper.make_tensor_type_proto(tensor.elem_type, dims))
+        dims = [d if d is None or isinstance(d, int) else names.get(str(d), str(d)) for d in tensor.shape or ()]
+        value.type.CopyFrom(helper.make_tensor_type_proto(tensor.elem_type, None if tensor.shape is None else dims))
     elif tensor.kind in ("sequence", "optional") and tensor.elem_type:
         wrap = helper.make_sequence_type_proto if tensor.kind == "sequence" else helper.make_optional_type_proto
         value.type.CopyFrom(wrap(helper.make_tensor_type_proto(tensor.elem_type, None)))

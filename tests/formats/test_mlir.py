@@ -76,7 +76,7 @@ def test_each_case_has_its_recorded_shapes_and_outputs(folder):
     for name, dims in case["shapes"].items():
         assert [dim if isinstance(dim, int) else None for dim in shapes[name].shape] == dims, name
     for value, name in case.get("node_names", {}).items():
-        assert model.snapshot.index.producer(value).name == name
+        assert model.snapshot.node(name).outputs[0] in (value, f"{value}#0")
     assert f" {case['elided']} weights" in model.stand_ins if "elided" in case else not model.stand_ins
     if case["expect"] == "runs":
         recorded = np.load(folder / "io.npz")

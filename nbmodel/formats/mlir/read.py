@@ -88,7 +88,8 @@ class _Importer:
         self._unknown_settings: set[str] = set()
 
     def graph(self, path: Path | None, sizes: Mapping[str, tuple[int, ...]]) -> Graph:
-        builder, scope = self._builder, ChainMap()
+        builder = self._builder
+        scope: Scope = ChainMap()
         builder.graph.name = str(self._function.attrs.get("sym_name", ""))
         for argument, port in zip(self._body.arguments, self._inputs, strict=True):
             type = argument.type
@@ -185,14 +186,14 @@ class _Importer:
     def _constant(self, operation: Operation, name: str) -> bool:
         """Store a constant. False if it has a form that only ONNX's own Constant can take, or none can."""
         value, type = operation.attrs.get("value"), operation.signature.outputs[0]
-        is_dense = isinstance(value, Elements) and not value.text.startswith("sparse")
-        if is_dense:
-            type = value.type
+        dense = value if isinstance(value, Elements) and not value.text.startswith("sparse") else None
+        if dense:
+            type = dense.type
         elif any("value" in key for key in operation.attrs):
             return False
         if type.fixed_shape is None or not type.elem_type:
             return False
-        array = values_of(value, self._resources) if is_dense else None
+        array = values_of(dense, self._resources) if dense else None
         uses = self._uses.get(operation.results[0], [])
         if array is None:
             array = elided.recovered(type, uses)

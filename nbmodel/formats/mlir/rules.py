@@ -10,7 +10,7 @@ from nbmodel.formats.foreign import UnsupportedError
 from nbmodel.formats.mlir.operators import RENAMED, Call, standard_name
 from nbmodel.formats.mlir.types import NONE
 
-_NOTES = ("onnx_node_name", "input_names", "output_names", "ResultNames")
+_NOTES = ("onnx_node_name", "input_names", "output_names", "input_dim_params", "output_dim_params", "ResultNames")
 
 
 def translate(call: Call) -> list[str]:
@@ -29,8 +29,9 @@ def translate(call: Call) -> list[str]:
 
 def _custom(call: Call, op: str) -> list[str]:
     foreign = call.foreign
-    domain = foreign.choice("domain_name", {"com.microsoft": "com.microsoft"})
-    name = foreign.get("function_name")
+    name, domain = foreign.get("function_name"), foreign.get("domain_name", "")
+    if domain != "com.microsoft":
+        raise UnsupportedError(f"it calls `{name}`, which is neither in ONNX nor in onnxruntime's domain")
     foreign.ignore("inputs_for_infer", "shape_infer_pattern", "output_element_type")
     return call.node(name, domain, [*foreign.inputs], {key: call.attribute(key) for key in list(foreign.unread())})
 

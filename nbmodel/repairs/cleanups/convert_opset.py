@@ -1,7 +1,7 @@
 """Convert a model to another version of the standard operators.
 
-onnx's converter drops functions and metadata, and can abort its process. So it runs in a process of its own, and gets
-only the nodes whose definition changes, each cut off from the rest. What it makes of them is put back in their places.
+Where a checked restamp is not enough, onnx's converter is. But it drops functions and metadata, and can abort. So it
+runs in a process of its own, on only the nodes whose definition changes, and what it makes of each is put in its place.
 """
 
 from __future__ import annotations
@@ -10,22 +10,24 @@ import subprocess
 import sys
 from pathlib import Path
 
-from onnx import GraphProto, ModelProto, checker, defs, helper
+from onnx import GraphProto, ModelProto, defs, helper
 
+from nbmodel.checks import problems
 from nbmodel.graph import Draft, Graph, NbmodelError, Node, Severity
 from nbmodel.graph.cut import needed
 from nbmodel.graph.prose import mention
 from nbmodel.graph.snapshot import find_schema
 from nbmodel.graph.weights import is_external
-from nbmodel.repairs.cleanups.operands import fixed, is_plain
+from nbmodel.repairs.cleanups.operands import fixed, is_plain, nodes_of, rank
 from nbmodel.repairs.cleanups.rounds import require_sound
 from nbmodel.repairs.edits.options import is_integer
+from nbmodel.repairs.opsets.restamp import restamped
 from nbmodel.repairs.registry import Edit, Effect, transform
 from nbmodel.repairs.rewiring import drop_orphans
-from nbmodel.shapes import infer
-from nbmodel.shapes.declare import declaration, unsized
+from nbmodel.shapes.declare import declaration
 
 MAX_CONVERSION_SECONDS = 120
+_ONE_AXIS_OPSET = 13
 
 
 @transform("convert-opset", effect=Effect.EXACT)
@@ -37,40 +39,55 @@ def convert_opset(graph: Graph, version: int) -> Edit | None:
     if version == graph.opset:
         return None
     require_sound(graph)
-    return Edit(
-        f"Convert from opset {graph.opset} to {version}", [lambda draft: draft.restart(convert(graph, version))]
-    )
+    title = f"Convert from opset {graph.opset} to {version}"
+    return Edit(title, [lambda draft: draft.restart(convert(graph, version))])
 
 
 def convert(graph: Graph, version: int) -> Graph:
     """`graph` in opset `version`. Raises `NbmodelError` if some node cannot be put in its terms."""
-    try:
-        return _converted(graph, version)
-    except _UnconvertibleError as error:
-        raise NbmodelError(
-            f"The model cannot be converted from opset {graph.opset} to {version}: {str(error).rstrip('.')}. "
-            "Choose a nearer opset, or export the model again."
-        ) from None
-
-
-class _UnconvertibleError(Exception):
-    pass
+    start = _with_softmax_last(graph) if version < _ONE_AXIS_OPSET <= graph.opset else graph
+    reasons = []
+    # The checked restamp needs no process and changes less, so it goes first.
+    for way in (restamped, _converted):
+        try:
+            return _finished(graph, way(start, version))
+        except NbmodelError as error:
+            reasons.append(str(error))
+    raise NbmodelError(
+        f"The model cannot be converted from opset {graph.opset} to {version}. {' '.join(dict.fromkeys(reasons))} "
+        "Choose a nearer opset, or export the model again."
+    )
 
 
 def _converted(graph: Graph, version: int) -> Graph:
     if not 1 <= graph.opset <= defs.onnx_opset_version():
-        raise _UnconvertibleError("the installed onnx does not know its opset")
+        raise NbmodelError("The installed onnx does not know its opset.")
     nodes = [node for node in graph.index.nodes.values() if _needs_converting(graph, node, version)]
     draft = Draft(graph)
     if nodes:
         result = Graph.from_proto(_run_converter(_excerpt(graph, nodes), version))
         for number, node in enumerate(nodes):
             _graft(draft, node, number, result)
-    drop_orphans(draft, graph)
-    _restamp(draft, version)
-    converted = draft.finish()
-    _verify(graph, converted)
-    return converted
+    draft.set_opset("", version)
+    return draft.finish()
+
+
+def _with_softmax_last(graph: Graph) -> Graph:
+    """An old Softmax spans all axes from its own on, which the converter overlooks. On the last axis both agree."""
+    draft = Draft(graph)
+    for node in nodes_of(graph, "Softmax", "LogSoftmax", "Hardmax"):
+        axis, count = node.attrs.get("axis", -1), rank(graph, graph.index.input(node, 0))
+        if axis != -1 and count is None:
+            raise NbmodelError(f"{mention(graph, node)} needs a known rank to go below opset 13. Choose that opset.")
+        draft.set_attrs(node, axis=-1 if count is None else count - 1)
+        if count and axis % count != count - 1:
+            perm = list(range(count))
+            perm[axis], perm[-1] = perm[-1], perm[axis]
+            swapped = draft.fresh(f"{node.outputs[0]}_transposed")
+            draft.insert(node, 0, "Transpose", perm=perm)
+            draft.update(node, outputs=[swapped])
+            draft.after(node, draft.new_node("Transpose", [swapped], node.outputs, near=node.outputs[0], perm=perm))
+    return draft.finish()
 
 
 def _needs_converting(graph: Graph, node: Node, version: int) -> bool:
@@ -79,19 +96,17 @@ def _needs_converting(graph: Graph, node: Node, version: int) -> bool:
         return False
     new = find_schema(node.op, version)
     if new is None:
-        raise _UnconvertibleError(f"it has {mention(graph, node)}, and opset {version} has no {node.op}")
+        raise NbmodelError(f"Opset {version} has no {node.op}.")
     if old.since_version == new.since_version:
         return False
     is_alike = [entry.name for entry in old.inputs] == [entry.name for entry in new.inputs]
     if node.bodies or node.op == "Constant":
         if not is_alike:
-            raise _UnconvertibleError(f"{mention(graph, node)} takes other inputs there")
+            raise NbmodelError(f"{mention(graph, node)} takes other inputs there.")
         return False
     if not is_plain(node):
         if not is_alike or old.doc != new.doc:
-            raise _UnconvertibleError(
-                f"{mention(graph, node)} changes, and its attributes are up to a function's caller"
-            )
+            raise NbmodelError(f"{mention(graph, node)} changes, and its attributes are up to a function's caller.")
         return False
     return True
 
@@ -127,11 +142,11 @@ def _run_converter(model: ModelProto, version: int) -> ModelProto:
             command, input=model.SerializeToString(), capture_output=True, timeout=MAX_CONVERSION_SECONDS
         )
     except subprocess.TimeoutExpired:
-        raise _UnconvertibleError(f"onnx's converter took over {MAX_CONVERSION_SECONDS} s, the limit") from None
+        raise NbmodelError(f"onnx's converter took over {MAX_CONVERSION_SECONDS} s, the limit.") from None
     if done.returncode:
         # A failed assertion starts with the place in onnx's source.
         said = done.stderr.decode(errors="replace").strip().rpartition("failed: ")[2][-300:]
-        raise _UnconvertibleError(f"onnx's converter says: {said}" if said else "onnx's converter crashed")
+        raise NbmodelError(f"onnx's converter says: {said.rstrip('.')}." if said else "onnx's converter crashed.")
     return ModelProto.FromString(done.stdout)
 
 
@@ -160,28 +175,22 @@ def _graft(draft: Draft, node: Node, number: int, result: Graph) -> None:
     draft.replace(node, *grafted)
 
 
-def _restamp(draft: Draft, version: int) -> None:
-    draft.set_opset("", version)
-    least = helper.find_min_ir_version_for([helper.make_opsetid("", version)], ignore_unknown=True)
+def _finished(before: Graph, graph: Graph) -> Graph:
+    """`graph` without what it no longer reads, and with an IR version that has its opset."""
+    draft = Draft(graph)
+    drop_orphans(draft, before)
+    least = helper.find_min_ir_version_for([helper.make_opsetid("", graph.opset)], ignore_unknown=True)
     if draft.header.ir_version < 4 <= least:
         # From IR 4 on, an initializer that is listed as an input is no longer a constant.
         draft.scope().inputs[:] = draft.graph.inputs
     draft.header.ir_version = max(draft.header.ir_version, least)
+    _verify(before, result := draft.finish())
+    return result
 
 
 def _verify(before: Graph, graph: Graph) -> None:
-    """The converter lets some nodes pass that the new opset does not allow."""
-    context = checker.C.CheckerContext()
-    context.ir_version, context.opset_imports = graph.header.ir_version, {"": graph.opset}
-    for node in graph.index.nodes.values():
-        if not node.domain and is_plain(node) and graph.schema(node) and node.op != "Constant":
-            try:
-                checker.check_node(node.proto, context)
-            except checker.ValidationError as error:
-                raise _UnconvertibleError(
-                    f"{mention(graph, node)} does not fit it ({str(error).splitlines()[0]})"
-                ) from None
-    known = {problem.identity for problem in infer(unsized(before)).problems}
-    for problem in infer(unsized(graph)).problems:
-        if problem.severity == Severity.ERROR and problem.identity not in known:
-            raise _UnconvertibleError(problem.message)
+    """Refuse a node that the new opset does not allow, as for its types; the converter lets many pass."""
+    known = {problem.identity for problem in problems(before)}
+    for problem in problems(graph):
+        if problem.node and problem.severity == Severity.ERROR and problem.identity not in known:
+            raise NbmodelError(problem.message)

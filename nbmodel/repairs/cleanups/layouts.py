@@ -65,6 +65,15 @@ def inverse(perm: Perm) -> Perm:
     return tuple(perm.index(axis) for axis in range(len(perm)))
 
 
+def is_identity(perm: Perm) -> bool:
+    return perm == tuple(range(len(perm)))
+
+
+def is_measure(node: Node) -> bool:
+    """Whether `node` reads only the shape of its input."""
+    return node.is_a("Shape") and is_plain(node)
+
+
 def mobile(graph: Graph, node: Node) -> Mobile | None:
     if node.domain or not is_plain(node) or not node.inputs or graph.opset < _NUMPY_BROADCASTING_OPSET:
         return None

@@ -76,7 +76,7 @@ def _model(excerpt: Sequence[Node], constants: Mapping[str, np.ndarray], rank: i
     if rank is not None:
         model.graph.inputs[0].shape = ir.Shape([None] * rank)
     for value in list(model.graph.inputs):
-        if value.name in constants:
+        if value.name and value.name in constants:
             model.graph.inputs.remove(value)
             value.const_value = ir.tensor(constants[value.name], name=value.name)
             model.graph.register_initializer(value)

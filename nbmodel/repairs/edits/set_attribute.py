@@ -38,6 +38,7 @@ def set_attribute(graph: Graph, node: str, name: str, value: Any) -> Edit:
     kind = _kind(graph, target, name, value)
     if kind not in (*_SINGLE, *_LISTS, AttributeProto.TENSOR):
         raise NbmodelError(f"{where} is not a number, a text or a tensor, so it cannot be set. Edit its parts.")
+    new: np.ndarray | AttributeProto | None
     if value is None:
         new = None
     elif kind == AttributeProto.TENSOR:
@@ -58,7 +59,7 @@ def _kind(graph: Graph, node: Node, name: Any, value: Any) -> Any:
     """The type that the operator's definition gives the attribute; failing that the node, or else the value."""
     present = {attribute.name: attribute.type for attribute in node.proto.attribute}
     schema = graph.schema(node)
-    defined = {name: int(attribute.type) for name, attribute in schema.attributes.items()} if schema else {}
+    defined = {name: attribute.type.value for name, attribute in schema.attributes.items()} if schema else {}
     if not isinstance(name, str) or not name:
         raise NbmodelError(f"An attribute goes by its name, not by {name!r}.")
     known = present if value is None else present | defined

@@ -19,6 +19,7 @@ CONSTANTS = {
     "ends": np.int32([9, 4, 5]),
     "spatial": [1, 2],
     "channels": [-1],
+    "two": [2],
 }
 # Each keeps the shape n×4×4×4, so that a wrong axis shows in the numbers alone.
 STEPS = [
@@ -37,6 +38,8 @@ STEPS = [
     "{o} = IN({a})",
     "{o} = OUT({a})",
     "{o} = MatMul({a}, {b})",
+    "{o}a = Shape({a}) {o} = Reshape({b}, {o}a)",
+    "{o}a = IN({a}) {o}b = Unsqueeze({o}a, channels) {o}c = Transpose<perm=[0,2,4,1,3]>({o}b) {o} = Squeeze({o}c, two)",
 ]
 
 
@@ -62,6 +65,17 @@ def test_the_layout_of_inputs_and_outputs_stays():
 def test_a_transpose_of_axes_of_size_one_before_a_flatten_goes():
     proto = model_of("a = GlobalAveragePool(x) b = OUT(a) y = Flatten(b)", "float[n,4] y")
     assert ops(applied(proto, "cancel-transposes")) == ["GlobalAveragePool", "Flatten"]
+
+
+def test_a_transpose_that_is_only_measured_goes():
+    text = f"g (float[n,2,3,4] x) => (int64[2] y) {{ t = {OUT}(x) y = Shape<start=-2>(t) }}"
+    assert ops(applied(parse(text), "cancel-transposes")) == ["Shape", "Gather"]
+
+
+def test_transposes_cancel_through_an_unsqueeze():
+    text = f"""g (float[n,2,5] x) => (float[n,2,1,5] y) {{
+        t = Transpose<perm=[0,2,1]>(x) u = Unsqueeze(t, one) y = {IN}(u) }}"""
+    assert ops(applied(parse(text, one=[1]), "cancel-transposes")).count("Transpose") <= 1
 
 
 def test_a_value_that_a_body_reads_keeps_its_layout():

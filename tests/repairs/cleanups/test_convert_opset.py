@@ -3,6 +3,7 @@ import pytest
 
 import nbmodel
 from nbmodel.graph import NbmodelError
+from nbmodel.repairs.cleanups import convert_opset
 from tests.repairs.cleanups.checking import applied
 from tests.samples import parse
 
@@ -40,13 +41,20 @@ def test_bodies_functions_and_metadata_come_along():
 @pytest.mark.parametrize(
     ("node", "opset", "version", "message"),
     [
-        ("HardSwish(x)", 14, 13, "opset 13 has no HardSwish"),
+        ("Trilu(x)", 14, 13, "Opset 13 has no Trilu"),
         ("Relu(x)", 14, 1000, "from 1 to"),
         ("ReduceMean(x, axes)", 18, 17, "cannot be converted"),
-        ("Gemm(x, x, x)", 5, 9, "cannot be converted"),
+        ("Relu(axes)", 14, 13, "cannot be converted"),
     ],
 )
 def test_what_cannot_be_converted_is_refused(node, opset, version, message):
-    model = nbmodel.load(parse(f"g (float[n,n] x, int64[1] axes) => (float[?,?] y) {{ y = {node} }}", opset=opset))
+    model = nbmodel.load(parse(f"g (float[n,n] x, int64[1] axes) => (y) {{ y = {node} }}", opset=opset))
     with pytest.raises(NbmodelError, match=message):
         model.apply("convert-opset", version=version)
+
+
+def test_a_converter_that_aborts_leaves_a_message(monkeypatch, tmp_path):
+    (tmp_path / "converter_process.py").write_text("import os; os.abort()")
+    monkeypatch.setattr(convert_opset, "__file__", str(tmp_path / "convert_opset.py"))
+    with pytest.raises(NbmodelError, match="converter crashed"):
+        convert_opset.convert(nbmodel.load(parse(OLD, opset=9, ir=4, **WEIGHTS)).snapshot, 13)
