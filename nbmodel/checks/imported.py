@@ -43,20 +43,29 @@ def stand_ins(graph: Graph) -> Iterator[Problem]:
 
 
 @check
+def unknown_rank(graph: Graph) -> Iterator[Problem]:
+    """Where that leaves opaque nodes, their finding says it."""
+    if FORMAT in graph.metadata and OPAQUE not in graph.opsets:
+        lacking = [value.name for value in graph.inputs if not value.type.tensor_type.HasField("shape")]
+        if lacking and not graph.sizes.keys() >= set(lacking):
+            message = f"The file does not say how many dimensions {quoted(lacking)} has. {_how_to_size(graph)}"
+            yield Problem("input-size-needed", message, severity=Severity.WARNING)
+
+
+@check
 def opaque_nodes(graph: Graph) -> Iterator[Problem]:
     if OPAQUE not in graph.opsets:
         return
     queues = [node for node in graph.index.nodes.values() if is_queue_end(node)]
     explained = {*queues, *(maker for node in queues for maker in graph.index.upstream(graph.index.inputs[node.id]))}
-    alike: dict[tuple[str, str], list[Node]] = {}
+    causes: dict[str, list[Node]] = {}
     for node in graph.index.nodes.values():
         if node.domain == OPAQUE and node not in explained:
-            alike.setdefault((node.op, node.metadata.get(REASON, "no reason is given")), []).append(node)
-    following = [node for (_, reason), nodes in alike.items() if reason == UNKNOWN_OPERAND for node in nodes]
-    causes = {kind: nodes for kind, nodes in alike.items() if kind[1] != UNKNOWN_OPERAND}
+            causes.setdefault(node.metadata.get(REASON, "it was not translated"), []).append(node)
+    following = causes.pop(UNKNOWN_OPERAND, [])
     yield from (_queue(graph, node) for node in queues)
-    for (op, reason), nodes in causes.items():
-        yield _missing(graph, nodes, reason) if op == MISSING else _untranslated(graph, nodes, reason)
+    for reason, nodes in causes.items():
+        yield (_missing if nodes[0].op == MISSING else _untranslated)(graph, nodes, reason)
     if following and not causes:
         message = f"{count(len(following), 'operator')} cannot be translated while the shapes or values that they read "
         message += f"are unknown: {names(graph, following)}. {_how_to_size(graph)}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from onnx import ModelProto
@@ -26,38 +27,32 @@ def read(model: Readable, sizes: Sizes | None = None) -> Graph:
         data = model.SerializeToString()
         return read_onnx(Source(len(data), data), None)
     if isinstance(model, bytes | bytearray | memoryview):
-        return _read(Source(len(model), bytes(model)), None, sizes or {})
+        return _read(Source(len(model), bytes(model)), "The data", None, sizes or {})
     if not isinstance(model, str | os.PathLike):
         raise NbmodelError(f"A model is a path, bytes or an onnx.ModelProto, not {type(model).__name__}.")
     path = Path(model).expanduser().absolute()
     try:
-        path = model_file(path)
-        return _read(Source.of_file(path), path, sizes or {})
+        file = model_file(path)
+        # An MXNet model that is opened by its weights keeps their path, which tells the checkpoint.
+        return _read(Source.of_file(file), str(file), file if path.is_dir() else path, sizes or {})
     except OSError as error:
         raise NbmodelError(f"{path} cannot be opened: {error.strerror}. Check the path.") from None
 
 
 def resized(graph: Graph, sizes: Sizes) -> Graph:
     """The snapshot at other input sizes. An unedited import is made again, since its stand-ins follow from them."""
-    main, *arguments = graph.lineage.get(_IMPORT, (None,))
-    if main is graph.main and sizes != graph.sizes:
-        format, source = arguments
-        return _import(format, source, graph.path, sizes)
-    return graph.with_sizes(sizes)
+    main, import_again = graph.lineage.get(_IMPORT, (None, None))
+    return import_again(sizes) if main is graph.main and sizes != graph.sizes else graph.with_sizes(sizes)
 
 
-def _read(source: Source, path: Path | None, sizes: Sizes) -> Graph:
+def _read(source: Source, name: str, path: Path | None, sizes: Sizes) -> Graph:
     format = text_format(source.read(0, HEAD))
-    return _import(format, source, path, sizes) if format else read_onnx(source, path)
-
-
-def _import(format: str, source: Source, path: Path | None, sizes: Sizes) -> Graph:
-    name = str(path) if path else "The data"
+    if format is None:
+        return read_onnx(source, path)
     if source.size > MAX_TEXT_BYTES:
         raise NbmodelError(f"{name} has over {MAX_TEXT_BYTES:,} bytes of text, the limit. Export it as ONNX.")
     # Each importer loads when it is first needed, so that opening ONNX pays for none of them.
-    module = "json_graphs" if format == "json" else f"{format}.read"
-    importer = getattr(importlib.import_module(f"{__name__}.{module}"), f"read_{format}")
-    graph: Graph = importer(decode(source.read(), name), name, path, sizes).with_sizes(sizes)
-    graph.lineage[_IMPORT] = graph.main, format, source
+    module = importlib.import_module(f"{__name__}.{'json_graphs' if format == 'json' else f'{format}.read'}")
+    graph = getattr(module, f"read_{format}")(decode(source.read(), name), name, path, sizes).with_sizes(sizes)
+    graph.lineage[_IMPORT] = graph.main, partial(_read, source, name, path)
     return graph

@@ -96,13 +96,15 @@ class Builder:
 
     def stand_in(self, name: str, dtype: DTypeLike, shape: Sequence[int], **options: bool) -> str:
         """Make up a parameter that the files lack; `options` go to `stand_ins.stand_in`."""
-        if np.dtype(dtype).kind in "iub":
+        kind = np.dtype(dtype)
+        # Integers of eight bits are quantized weights.
+        if kind.kind in "iub" and kind not in (np.int8, np.uint8):
             return self.missing(name, dtype, shape, "sizes and indices cannot be made up")
         if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > MAX_STAND_IN_VALUES:
             reason = f"a stand-in holds 0 to {MAX_STAND_IN_VALUES:,} values, and it is {shape_text(shape)}"
             return self.missing(name, dtype, [None] * len(shape), reason)
         self._stand_ins.append(name)
-        return self.lazy(name, dtype, shape, lambda: stand_in(name, shape, **options))
+        return self.lazy(name, dtype, shape, lambda: stand_in(name, shape, kind, **options))
 
     def missing(self, name: str, dtype: DTypeLike, shape: Dims | None, reason: str) -> str:
         """A tensor without values, as an opaque node."""
@@ -152,7 +154,7 @@ class Builder:
         self._pending, self._near = [], foreign.name
         try:
             if rule is None:
-                raise UnsupportedError("nbmodel does not know this operator")
+                raise UnsupportedError(f"nbmodel does not know the operator {foreign.op}")
             results = rule(self, foreign)
             if unread := list(foreign.unread()):
                 raise UnsupportedError(f"it has {quoted(unread)}, which is unknown and could change the result")

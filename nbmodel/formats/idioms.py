@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from onnx import helper
 
 from nbmodel.formats.builder import Operand, Rule
+from nbmodel.formats.foreign import Foreign
 from nbmodel.formats.inferring import InferringBuilder as Builder
 
 END = 2**63 - 1
@@ -31,7 +32,7 @@ def cast(b: Builder, x: Operand, dtype: DTypeLike) -> str:
     return b.op("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
 
-def filled(b: Builder, shape: Operand, value: np.ndarray) -> str:
+def filled(b: Builder, shape: Operand, value: Operand) -> str:
     return b.op("Expand", value, shape)
 
 
@@ -135,9 +136,15 @@ ELEMENTWISE: dict[str, Callable[[Builder, str], str]] = {
     "expm1": lambda b, x: b.op("Sub", b.op("Exp", x), _one(b, x)),
     "log2": lambda b, x: b.op("Div", b.op("Log", x), number(b, x, math.log(2))),
     "log10": lambda b, x: b.op("Div", b.op("Log", x), number(b, x, math.log(10))),
-    "zeros_like": lambda b, x: filled(b, b.op("Shape", x), number(b, x, 0)),
-    "ones_like": lambda b, x: filled(b, b.op("Shape", x), _one(b, x)),
 }
+
+
+def full_like(value: int) -> Rule:
+    def rule(b: Builder, n: Foreign) -> str:
+        n.ignore("dtype")  # Gluon writes one, and MXNet keeps the input's type all the same.
+        return filled(b, b.op("Shape", n.x), number(b, n.x, value))
+
+    return rule
 
 
 def elementwise(name: str) -> Rule:

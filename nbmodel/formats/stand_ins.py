@@ -13,9 +13,13 @@ MAX_STAND_IN_VALUES = 2**29
 _NEAR_ONE = ("gamma", "var", "variance", "Scaled")
 
 
-def stand_in(name: str, shape: Sequence[int], *, outputs_last: bool = False, near_one: bool = False) -> np.ndarray:
+def stand_in(
+    name: str, shape: Sequence[int], dtype: np.dtype, *, outputs_last: bool = False, near_one: bool = False
+) -> np.ndarray:
     """The same name and shape always give the same values, so that two variants of a network share them."""
     values = np.random.RandomState(zlib.crc32(name.encode())).uniform(-1.0, 1.0, size=tuple(shape))
+    if dtype.kind in "iu":
+        return np.round(100 * values) + 128 * (dtype.kind == "u")
     if len(shape) > 1 and not near_one:
         values *= math.sqrt(5.0 / max(1, math.prod(shape[:-1] if outputs_last else shape[1:])))
         return values

@@ -48,9 +48,3 @@ def parse(parser: Lark, text: str, name: str) -> Any:
     except UnexpectedToken as error:
         what = "the text ends too early" if error.token.type == "$END" else f"`{error.token[:40]}` is not expected"
         raise syntax_error(name, error.line, error.column, what) from None
-
-
-def malformed(name: str, kind: str, error: Exception) -> NbmodelError:
-    """The error for JSON that is well formed, but not laid out as `kind` is."""
-    what = f"it lacks the key {error}" if isinstance(error, KeyError) else error
-    return NbmodelError(f"{name} looks like {kind}, but is damaged: {what}. Export the model again.")

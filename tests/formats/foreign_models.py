@@ -1,4 +1,4 @@
-"""Write small MXNet and TF.js models. Needs only numpy, so that the scripts in `recorded` can use it too."""
+"""Small MXNet, TF.js and NNVM models. Needs only numpy, so that the scripts in `recorded` can use it too."""
 
 import base64
 import json
@@ -6,6 +6,25 @@ import struct
 import zlib
 
 import numpy as np
+
+NNVM = """Graph(%in/image, %conv/kernel,
+      %gamma, %beta, %mean, %variance, %scale,
+      %fc/kernel, %fc/bias) {
+  %1 = transpose(%in/image, axes='(0, 3, 1, 2)')
+  %3 = transpose(%conv/kernel, axes='(3, 2, 0, 1)')
+  %4 = conv2d(%1, %3, use_bias='False', channels='4', kernel_size='(3, 3)')
+  %7 = batch_norm(%4, %gamma, %beta, %mean, %variance)
+  %8 = relu(%7.0)
+  %10 = expand_dims(%scale, axis='1', num_newaxis='2')
+  %11 = broadcast_mul(%8, %10)
+  %12 = max_pool2d(%11, pool_size='(3, 3)', strides='(2, 2)', padding='[0, 0, 1, 1]')
+  %13 = flatten(%12)
+  %9 = transpose(%fc/kernel, axes='(1, 0)')
+  %14 = dense(%13, %9, units='5', use_bias='False')
+  %15 = broadcast_add(%14, %fc/bias)
+  ret %15
+}
+"""
 
 
 def seeded(key, shape):
@@ -82,3 +101,32 @@ def write(folder, name, document, files=()):
         (folder / file).write_bytes(data)
     (folder / name).write_text(json.dumps(document, indent=1))
     return folder / name
+
+
+def write_samples(folder):
+    """One model of each format, each in its own folder. Returns their files and input sizes, by format."""
+    weights = {"arg:w": seeded("w", (2, 3, 3, 3)), "arg:b": seeded("b", 2)}
+    network = symbol(
+        ("conv", "Convolution", "data w b", {"kernel": (3, 3), "num_filter": 2}),
+        ("pool", "Pooling", "conv", {"kernel": (2, 2), "stride": (2, 2), "pooling_convention": "full"}),
+        ("parts", "SliceChannel", "pool", {"num_outputs": 2}),
+        ("flat", "Reshape", "parts:1", {"shape": (0, -3, -1)}),
+    )
+    document, shards = graph_model(
+        {"data": (-1, 8, 8, 3)},
+        {"kernel": seeded("k", (3, 3, 3, 12)), "bias": seeded("b", 12), "shape": np.int32([1, -1])},
+        ("conv", "_FusedConv2D", "data kernel bias", {"padding": "SAME", "fused_ops": ["BiasAdd", "Relu"]}),
+        ("flat", "Reshape", "conv shape", {}),
+        shards=2,
+    )
+    for format in ("mxnet", "tfjs", "nnvm"):
+        (folder / format).mkdir()
+    (folder / "nnvm/model.txt").write_text(NNVM)
+    return {
+        "mxnet": (
+            write(folder / "mxnet", "m-symbol.json", network, {"m-0000.params": params(weights)}),
+            {"data": (1, 3, 8, 8)},
+        ),
+        "tfjs": (write(folder / "tfjs", "model.json", document, shards), {"data": (1, 8, 8, 3)}),
+        "nnvm": (folder / "nnvm/model.txt", {"in/image": (1, 8, 8, 3)}),
+    }

@@ -9,6 +9,7 @@ import onnx
 import pytest
 
 import nbmodel
+from nbmodel.formats.foreign import BLOCK
 from tests.samples import SHARED, run, shared_cases
 
 CASES = [case for format in ("mxnet", "tfjs", "nnvm") for case in shared_cases(f"formats/{format}/*")]
@@ -83,7 +84,7 @@ def test_deeplabcut_folds_into_dilated_convolutions(tmp_path):
     folder = named("tfjs/deeplabcut_resnet101")
     folded = opened(folder, tmp_path)[1].repair().apply("fold-dilations")
     assert sum(node.attrs.get("dilations") == (2, 2) for node in folded.snapshot.main.nodes) == 3
-    assert not any(node.is_a("Shape", "Reshape", "Mod") for node in folded.snapshot.main.nodes)
+    assert not any(node.is_a("Mod") or BLOCK in node.metadata for node in folded.snapshot.main.nodes)
     assert_outputs(folded, folder)
 
 

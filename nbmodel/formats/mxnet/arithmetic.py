@@ -19,6 +19,7 @@ _SAME_NAME = ("abs", "ceil", "cos", "cosh", "erf", "exp", "floor", "log", "recip
 RULES.update({op: plain(op.title()) for op in (*_SAME_NAME, "sin", "sinh", "softsign", "sqrt", "tan", "tanh")})
 RULES.update({f"arc{op}": plain(f"A{op}") for op in ("cos", "cosh", "sin", "sinh", "tan", "tanh")})
 RULES.update({op: elementwise(op) for op in idioms.ELEMENTWISE}, negative=plain("Neg"))
+RULES.update(zeros_like=idioms.full_like(0), ones_like=idioms.full_like(1))
 RULES.on("identity", "_copy", "BlockGrad", "stop_gradient", "_CrossDeviceCopy")(lambda b, n: n.x)
 
 

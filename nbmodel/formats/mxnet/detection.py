@@ -11,6 +11,7 @@ from nbmodel.formats.idioms import END, cast, joined, size
 from nbmodel.formats.variables import VariableBuilder as Builder
 
 RULES = Rules()
+_CENTRED = {"corner": False, "center": True}
 
 
 def _f(*values: float) -> np.ndarray:
@@ -76,7 +77,7 @@ def _survivors(b: Builder, boxes: str, valid: str, classes: str | None, overlap:
 def box_nms(b: Builder, n: Foreign) -> str:
     if n.get("in_format", "corner") != n.get("out_format", "corner"):
         raise UnsupportedError("it changes the format of its boxes, which is not translated")
-    centred = n.choice("in_format", {"corner": False, "center": True}, "corner")
+    centred = n.choice("in_format", _CENTRED, "corner")
     first, id_column, background = n.get("coord_start", 2), n.get("id_index", -1), n.get("background_id", -1)
     images = n.x if b.rank(n.x) == 3 else b.op("Reshape", n.x, joined(b, [[-1], idioms.sizes(b, n.x, -2)]))
     scores = _column(b, images, n.get("score_index", 1))
@@ -100,7 +101,11 @@ def multibox_detection(b: Builder, n: Foreign) -> str:
     objects = b.op("Slice", n.x, [1], [END], [1])
     scores = b.op("ReduceMax", objects, [1], keepdims=0)
     ids = cast(b, b.op("ArgMax", objects, axis=1, keepdims=0), "float32")
-    every = b.op("Concat", idioms.stacked(b, [ids, scores], 2), _decoded(b, n), axis=2)
+    offsets = b.op("Mul", b.op("Reshape", n.inputs[1], [0, -1, 4]), _floats(n, "variances", (0.1, 0.1, 0.2, 0.2)))
+    boxes = _moved(b, n.inputs[2], offsets, centred=False)
+    if n.get("clip", True):
+        boxes = b.op("Clip", boxes, np.array(0, np.float32), np.array(1, np.float32))
+    every = b.op("Concat", idioms.stacked(b, [ids, scores], 2), boxes, axis=2)
     valid = b.op("GreaterOrEqual", scores, _f(n.get("threshold", 0.01)))
     rows, ranked = _best(b, every, scores, valid, n.get("nms_topk", -1))
     classes = None if n.get("force_suppress", False) else _column(b, rows, 0)
@@ -113,12 +118,19 @@ def multibox_detection(b: Builder, n: Foreign) -> str:
     return b.op("Reshape", b.op("Where", cast(b, shown, bool), rows, _f(-1)), b.op("Shape", every))
 
 
-def _decoded(b: Builder, n: Foreign) -> str:
-    """The corners of each anchor, moved and scaled as the network predicts."""
-    offsets = b.op("Mul", b.op("Reshape", n.inputs[1], [0, -1, 4]), _floats(n, "variances", (0.1, 0.1, 0.2, 0.2)))
-    (shift, growth), (low, high) = idioms.split(b, offsets, 2, 2), idioms.split(b, n.inputs[2], 2, 2)
-    extent = b.op("Sub", high, low)
-    centre = b.op("Add", b.op("Mul", shift, extent), b.op("Mul", b.op("Add", low, high), _f(0.5)))
+@RULES.on("_contrib_box_decode")
+def box_decode(b: Builder, n: Foreign) -> str:
+    offsets, limit = b.op("Mul", n.x, _f(*(n.get(f"std{at}", 1) for at in range(4)))), n.get("clip", -1)
+    if limit > 0:
+        offsets = b.op("Min", offsets, _f(np.inf, np.inf, limit, limit))
+    return _moved(b, n.inputs[1], offsets, n.choice("format", _CENTRED, "center"))
+
+
+def _moved(b: Builder, anchors: str, offsets: str, centred: bool) -> str:
+    """The corners of each anchor, shifted and scaled as the network predicts."""
+    (shift, growth), (middle, extent) = idioms.split(b, offsets, 2, 2), idioms.split(b, anchors, 2, 2)
+    if not centred:
+        middle, extent = b.op("Mul", b.op("Add", middle, extent), _f(0.5)), b.op("Sub", extent, middle)
+    centre = b.op("Add", b.op("Mul", shift, extent), middle)
     half = b.op("Mul", b.op("Mul", b.op("Exp", growth), extent), _f(0.5))
-    corners = b.op("Concat", b.op("Sub", centre, half), b.op("Add", centre, half), axis=2)
-    return b.op("Clip", corners, *(np.array(limit, np.float32) for limit in (0, 1))) if n.get("clip", True) else corners
+    return b.op("Concat", b.op("Sub", centre, half), b.op("Add", centre, half), axis=2)

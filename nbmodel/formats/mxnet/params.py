@@ -21,7 +21,9 @@ _AGAIN = "Copy or download it again."
 
 
 def params_beside(symbol: Path) -> list[str]:
-    """The names of the symbol's weights files, the latest epoch last."""
+    """The names of the symbol's weights files, the latest epoch last. Weights that were named stand alone."""
+    if symbol.suffix == ".params":
+        return [symbol.name]
     prefix = symbol.stem.removesuffix("-symbol")
     names = [path.name for path in symbol.parent.glob("*.params")]
     matches = [re.fullmatch(rf"{re.escape(prefix)}(?:-symbol)?(?:-([0-9]+))?\.params", name) for name in names]

@@ -15,7 +15,6 @@ from nbmodel.formats.mxnet import arithmetic, detection, layers, recurrent, resa
 from nbmodel.formats.mxnet.params import params_beside, read_params
 from nbmodel.formats.mxnet.symbol import Symbol, parse_symbol
 from nbmodel.formats.sidecars import open_beside
-from nbmodel.formats.text import malformed
 from nbmodel.formats.variables import VariableBuilder
 from nbmodel.graph import Graph, Severity, WeightsError
 from nbmodel.graph.prose import count, quoted
@@ -25,15 +24,12 @@ RULES = {
     for table in (windows, layers, arithmetic, tensors, resampling, recurrent, detection)
     for op, rule in table.RULES.items()
 }
-_PREPROCESSING = r"identity|_copy|Cast|Dropout|Pad|.*Norm|.*_scalar|_\w+Scalar|broadcast_(add|sub|mul|div)|transpose"
+_PREPROCESSING = r"identity|_copy|Cast|Dropout|Pad|.*(Norm|Resize2D)|.*_scalar|_\w+Scalar|broadcast_.*|transpose"
 Sizes = Mapping[str, tuple[int, ...]]
 
 
-def read_mxnet(document: dict[str, Any], name: str, path: Path | None, sizes: Sizes) -> Graph:
-    try:
-        symbol = parse_symbol(document)
-    except MALFORMED as error:
-        raise malformed(name, "an MXNet symbol", error) from None
+def read_mxnet(document: dict[str, Any], path: Path | None, sizes: Sizes) -> Graph:
+    symbol = parse_symbol(document)
     files = params_beside(path) if path else []
     fault = _attach_weights(symbol, path, files[-1]) if path and files else None
     _assume_input_shapes(symbol, sizes)
@@ -49,7 +45,7 @@ def read_mxnet(document: dict[str, Any], name: str, path: Path | None, sizes: Si
         b.fault("params-file", fault, values=list(b.lacking))
     elif len(files) > 1:
         message = f"The weights are those of `{files[-1]}`, the latest of {len(files)} checkpoints beside the symbol."
-        b.fault("checkpoint", f"{message} To use another, copy it and the symbol to a folder.", Severity.NOTE)
+        b.fault("checkpoint", f"{message} To use another, open that file.", Severity.NOTE)
     return b.finish(path)
 
 
@@ -68,7 +64,11 @@ def _attach_weights(symbol: Symbol, path: Path, file: str) -> str | None:
 def _translate(symbol: Symbol, sizes: Sizes) -> VariableBuilder:
     taken = [*symbol.variables, *(name for operator in symbol.operators for name in operator.outputs)]
     b = VariableBuilder("MXNet", taken, symbol.variables, sizes)
+    sequences = recurrent.flattened_for(symbol.operators)
     for operator in symbol.operators:
+        if (data := sequences.get(operator.name)) and operator.inputs:
+            # Of their sizes, Gluon leaves out only the width of the first layer's input.
+            b.suggest(operator.x, [None, b.known_size(data, 2)], data, learned=True)
         b.translate(operator, RULES.get(operator.op))
     b.outputs(symbol.heads)
     return b
@@ -103,6 +103,8 @@ def _likely_shape(symbol: Symbol, name: str, readers: dict[str, Foreign]) -> Dim
     weight = symbol.variables.get(layer.inputs[1]) if len(layer.inputs) > 1 else None
     known = weight.stored if weight and weight.stored else weight
     kernel: Any = known.shape if known and known.shape else (None, None)
+    if layer.op == "RNN":
+        return ["steps", "batch", "features"]
     if layer.op == "FullyConnected":
         return ["batch", kernel[1] or "features"]
     if layer.op not in ("Convolution", "Convolution_v1", "Pooling"):

@@ -28,8 +28,7 @@ def rnn(b: Builder, n: Foreign) -> list[str]:
     ways = 2 if n.get("bidirectional", False) else 1
     attrs: dict[str, Any] = {"hidden_size": hidden, "direction": "bidirectional" if ways == 2 else "forward"}
     attrs |= {"activations": activation and [activation] * ways, "linear_before_reset": 1 if op == "GRU" else None}
-    widths = [b.size(n.x, 2), *[hidden * ways] * (layers - 1)]
-    weights = _unpacked(b, n, widths, ways, gates, hidden)
+    weights = _unpacked(b, n, layers, ways, gates, hidden)
     for state in n.inputs[2:]:
         b.suggest(state, [layers * ways, b.known_size(n.x, 1), hidden], n.x)
     whole = joined(b, [[layers * ways], size(b, n.x, 1), [hidden]])
@@ -42,9 +41,11 @@ def rnn(b: Builder, n: Foreign) -> list[str]:
     return [x, *(b.op("Concat", *parts, axis=0) for parts in list(zip(*ends, strict=True))[: len(n.outputs) - 1])]
 
 
-def _unpacked(b: Builder, n: Foreign, widths: list[int], ways: int, gates: list[int], hidden: int) -> list[list[str]]:
+def _unpacked(b: Builder, n: Foreign, depth: int, ways: int, gates: list[int], hidden: int) -> list[list[str]]:
     """W, R and B of each layer. The one vector of parameters holds all matrices first, and then all biases."""
-    rows = len(gates) * hidden
+    rows, deeper = len(gates) * hidden, [hidden * ways] * (depth - 1)
+    first = b.known_size(n.x, 2) or b.size(n.inputs[1], 0) // (ways * rows) - sum(deeper) - depth * (hidden + 2)
+    widths = [first, *deeper]
     lengths = [ways * rows * (width + hidden) for width in widths] + [ways * 2 * rows] * len(widths)
     vector = b.parameter(n.inputs[1], [sum(lengths)], n.x, None)
     parts = b.op_many("Split", len(lengths), vector, lengths)
@@ -64,6 +65,13 @@ def _unpacked(b: Builder, n: Foreign, widths: list[int], ways: int, gates: list[
             ]
         )
     return layers
+
+
+def flattened_for(operators: list[Foreign]) -> dict[str, str]:
+    """Gluon flattens and joins the matrices of an RNN. For each such Reshape by name: what that RNN reads."""
+    makers = {name: operator for operator in operators for name in operator.outputs}
+    vectors = [(n.x, makers.get(n.inputs[1])) for n in operators if n.op == "RNN" and len(n.inputs) > 1]
+    return {part: data for data, concat in vectors if concat for part in concat.inputs if part in makers}
 
 
 @RULES.on("SequenceReverse")

@@ -64,7 +64,7 @@ def _variable(node: dict[str, Any]) -> Variable:
     shape, kind = attrs.get("__shape__"), attrs.get("__dtype__", -1)
     dims = [int(size) if 0 < size < 2**63 else None for size in shape] if isinstance(shape, tuple) and shape else None
     learned = "__init__" in attrs or ("__lr_mult__" in attrs and "__shape__" in attrs)
-    return Variable(DTYPES[kind] if kind in range(len(DTYPES)) else None, dims, learned=learned)
+    return Variable(dict(enumerate(DTYPES)).get(kind), dims, learned=learned)
 
 
 def _operator(node: dict[str, Any], name: str, inputs: list[str], results: int) -> Foreign:
@@ -76,8 +76,8 @@ def _operator(node: dict[str, Any], name: str, inputs: list[str], results: int) 
         if not (key.startswith("__") or key.endswith(_TRAINING))
     }
     parts = attrs.get("num_outputs")
-    results = max(results, parts if parts in range(MAX_COUNT) else 1, 1)
-    operator = Foreign(name, str(node["op"]), inputs, [_result(name, at) for at in range(int(results))], attrs, written)
+    results = max(results, parts if isinstance(parts, int) and parts <= MAX_COUNT else 1, 1)
+    operator = Foreign(name, str(node["op"]), inputs, [_result(name, at) for at in range(results)], attrs, written)
     # A `param` block lists every option that existed when it was written.
     if "param" in node and operator.op in _NORMS and "fix_gamma" not in attrs and len(inputs) > 1:
         operator.notes[UNUSED_GAMMA] = inputs[1]

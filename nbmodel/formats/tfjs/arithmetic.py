@@ -29,7 +29,7 @@ _RENAMED = {
 }
 RULES = Rules({op: plain(op) for op in _SAME_NAME.split()} | {op: plain(new) for op, new in _RENAMED.items()})
 RULES.update({op: elementwise(op.lower()) for op in ("Square", "Rsqrt", "Log1p", "Expm1")})
-RULES.update(ZerosLike=elementwise("zeros_like"), OnesLike=elementwise("ones_like"))
+RULES.update(ZerosLike=idioms.full_like(0), OnesLike=idioms.full_like(1))
 RULES["AddN"] = lambda b, n: idioms.summed(b, n.inputs)
 RULES["Relu6"] = lambda b, n: relu6(b, n.x)
 RULES["LeakyRelu"] = lambda b, n: b.op("LeakyRelu", n.x, alpha=float(n.get("alpha", 0.2)))
@@ -44,7 +44,7 @@ def relu6(b: Builder, x: str) -> str:
 
 @RULES.on("Equal", "NotEqual")
 def equal(b: Builder, n: Foreign) -> str:
-    n.require(incompatible_shape_error=True)
+    n.ignore("incompatible_shape_error")  # Shapes that do not broadcast are reported in either case.
     same = b.op("Equal", *n.inputs)
     return same if n.op == "Equal" else b.op("Not", same)
 

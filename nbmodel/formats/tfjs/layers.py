@@ -7,9 +7,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from nbmodel.formats.builder import Operand, Rules
-from nbmodel.formats.foreign import BLOCK, Foreign, UnsupportedError
-from nbmodel.formats.idioms import cast, in_layout, joined, number, sizes, swapped
+from nbmodel.formats.foreign import BLOCK, MAX_COUNT, Foreign, UnsupportedError
+from nbmodel.formats.idioms import cast, in_layout, joined, number, sizes, split, stacked, swapped
 from nbmodel.formats.inferring import InferringBuilder as Builder
 from nbmodel.formats.tfjs.arithmetic import relu6
 from nbmodel.formats.tfjs.operands import longs, widths
@@ -123,7 +125,8 @@ def pool(b: Builder, n: Foreign) -> str:
 def product(b: Builder, n: Foreign) -> str:
     flips = [bool(n.get(a, False) or n.get(b, False)) for a, b in (("transpose_a", "adj_x"), ("transpose_b", "adj_y"))]
     bias, activation, slope = _fused(b, n)
-    if not n.op.startswith("Batch") and all(len(b.known_shape(x) or "..") == 2 for x in n.inputs[:2]):
+    matrices = not n.op.startswith("Batch") and all(len(b.known_shape(x) or ()) in (0, 2) for x in n.inputs[:2])
+    if matrices and b.dtype(n.x).kind == "f":
         y = b.op("Gemm", *n.inputs[:2], *bias, transA=int(flips[0]), transB=int(flips[1]))
     else:
         pairs = zip(n.inputs[:2], flips, strict=True)
@@ -171,6 +174,25 @@ def resize(b: Builder, n: Foreign) -> str:
     shape = joined(b, [sizes(b, n.x, 0, 1), sizes(b, n.x, 3), longs(b, n.inputs[1])])
     source = n.x if b.dtype(n.x).kind == "f" or n.op != "ResizeBilinear" else cast(b, n.x, "float32")
     return in_layout(b, source, 4, True, lambda x: b.op("Resize", x, "", "", shape, **attrs))
+
+
+@RULES.on("CropAndResize")
+def crop_and_resize(b: Builder, n: Foreign) -> str:
+    """Samples each box's own image on an even grid between its corners, which are (y, x) from 0 to 1."""
+    n.require(method="bilinear")
+    images, boxes, owners, area = n.inputs
+    corners = [b.op("Reshape", part, [-1, 1, 1]) for part in split(b, boxes, 1, 4)]
+    axes = []
+    for low, high, length, shape in zip(corners[:2], corners[2:], b.ints(area), ([-1, 1], [-1]), strict=True):
+        shares = np.linspace(0, 1, min(length, MAX_COUNT), dtype=np.float32) if length > 1 else np.float32([0.5])
+        axes.append(b.op("Add", low, b.op("Mul", b.op("Sub", high, low), shares.reshape(shape))))
+    whole = joined(b, [sizes(b, boxes, 0, 1), b.ints(area)])
+    points = stacked(b, [b.op("Expand", axis, whole) for axis in axes[::-1]], -1)
+    grid = b.op("Sub", b.op("Add", points, points), np.array(1, np.float32))
+    chosen = cast(b, b.op("Gather", images, owners), "float32")
+    sampled = in_layout(b, chosen, 4, True, lambda x: b.op("GridSample", x, grid, align_corners=1))
+    inside = b.op("LessOrEqual", b.op("ReduceMax", b.op("Abs", grid), [-1]), np.array(1, np.float32))
+    return b.op("Where", inside, sampled, np.array(n.get("extrapolation_value", 0), np.float32))
 
 
 @RULES.on("DepthToSpace", "SpaceToDepth")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
@@ -13,34 +14,25 @@ from nbmodel.formats.builder import Dims, described
 from nbmodel.formats.first_layer import first_readers, way_in, window_input
 from nbmodel.formats.foreign import LIKELY_SHAPE, MALFORMED, QUEUE_ENDS, Foreign
 from nbmodel.formats.inferring import InferringBuilder
-from nbmodel.formats.text import malformed
 from nbmodel.formats.tfjs import arithmetic, layers, spectral, tensors
 from nbmodel.formats.tfjs.faults import shard_fault
 from nbmodel.formats.tfjs.shards import Group, read_manifest
 from nbmodel.formats.tfjs.topology import node_name, parse_nodes, value_name
-from nbmodel.graph import Graph, NbmodelError
+from nbmodel.graph import Graph, Severity
 
 RULES = {op: rule for table in (layers, arithmetic, tensors, spectral) for op, rule in table.RULES.items()}
 _DTYPES = ("float32", "int32", "bool")
+_CONTROL_FLOW = r"Enter|Exit|Switch|Merge|LoopCond|NextIteration|(Stateless)?(If|While)|(Empty)?Tensor(Array|List).*"
 _PREPROCESSING = r"Identity|Cast|Add(V2)?|Sub|Mul|RealDiv|(Mirror)?Pad(V2)?|Resize\w+"
 Sizes = Mapping[str, tuple[int, ...]]
 
 
-def read_tfjs(document: dict[str, Any], name: str, path: Path | None, sizes: Sizes) -> Graph:
-    topology = document["modelTopology"]
-    if isinstance(topology, dict) and "node" not in topology and topology.keys() & {"model_config", "class_name"}:
-        raise NbmodelError(
-            f"{name} is a TF.js layers model, and only graph models are read. Convert it with "
-            "`tensorflowjs_converter --input_format tfjs_layers_model --output_format tfjs_graph_model`."
-        )
-    try:
-        signature = document.get("signature") or (document.get("userDefinedMetadata") or {}).get("signature") or {}
-        results = [value_name(entry["name"]) for entry in signature.get("outputs", {}).values()]
-        operators = parse_nodes(topology["node"], results)
-        reader = _Reader(operators, read_manifest(document.get("weightsManifest") or [], path), sizes)
-        return reader.read(results).finish(path)
-    except MALFORMED as error:
-        raise malformed(name, "a TF.js graph model", error) from None
+def read_tfjs(document: dict[str, Any], path: Path | None, sizes: Sizes) -> Graph:
+    signature = document.get("signature") or (document.get("userDefinedMetadata") or {}).get("signature") or {}
+    results = [value_name(entry["name"]) for entry in signature.get("outputs", {}).values()]
+    operators = parse_nodes(document["modelTopology"]["node"], results)
+    reader = _Reader(operators, read_manifest(document.get("weightsManifest") or [], path), sizes)
+    return reader.read(results).finish(path)
 
 
 class _Reader:
@@ -54,12 +46,17 @@ class _Reader:
     def read(self, results: list[str]) -> InferringBuilder:
         b = self.b
         read = {name for operator in self.operators for name in operator.inputs}
+        back_edges = {operator.name for operator in self.operators if operator.op == "NextIteration"}
         complex_values: set[str] = set()
         for operator in self.operators:
             if operator.op == "Const":
                 b.deferred[operator.name] = partial(self._constant, operator)
             elif operator.op == "Placeholder":
                 self._placeholder(operator)
+            elif re.fullmatch(_CONTROL_FLOW, operator.op):
+                # The edge that closes a loop would be taken for a fault.
+                operator.inputs = [name for name in operator.inputs if name not in back_edges]
+                b.opaque(operator, "TensorFlow's control flow is not translated")
             elif operator.op in QUEUE_ENDS:
                 self._dequeue(operator)
             else:
@@ -70,7 +67,7 @@ class _Reader:
         b.outputs([*(name for name in results if name in made), *ends])
         hit = [name for name, (group, weight) in self.weights.items() if not group.is_intact(weight)]
         if message := shard_fault(self.groups, hit):
-            b.fault("shard-fault", message, values=hit)
+            b.fault("shard-fault", message, Severity.ERROR if hit else Severity.WARNING, hit)
         self._apply_sizes()
         return b
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from bisect import bisect_right
+from collections import Counter
 from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
@@ -77,7 +78,8 @@ class Group:
         full = len(sizes) - 1
         good = [0 if shard.fault else shard.size for shard in self.shards]
         from_last = (self.needed - good[-1]) // full if full and good[-1] else 0
-        by_votes = sorted({*good[:-1], from_last, _USUAL_SHARD}, key=lambda size: (-good[:-1].count(size), -size))
+        votes = Counter([*good[:-1], from_last, _USUAL_SHARD])
+        by_votes = sorted(votes, key=lambda size: (-votes[size], -size))
         even = -(-self.needed // len(sizes))
         each = next((size for size in by_votes if full * size < self.needed <= (full + 1) * size), even)
         return [each] * full + [max(0, self.needed - full * each)]
@@ -93,10 +95,10 @@ class Group:
         return parts
 
     def is_intact(self, weight: Weight) -> bool:
-        # A shard that is too long was changed somewhere, so none of it can be trusted. A short one lacks its end.
-        spans = self.spans(weight)
+        # A short shard lacks only its end. A long one was changed somewhere, but TF.js ignores a tail on the last.
         return weight.end <= self._starts[-1] and all(
-            not shard.fault and end <= shard.size <= size for shard, size, _, end in spans
+            not shard.fault and end <= shard.size and (shard.size <= size or shard is self.shards[-1])
+            for shard, size, _, end in self.spans(weight)
         )
 
     def array(self, weight: Weight) -> np.ndarray:

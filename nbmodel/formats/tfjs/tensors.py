@@ -141,6 +141,15 @@ def scatter(b: Builder, n: Foreign) -> str:
     return b.op("ScatterND", zeros, longs(b, positions), updates, reduction="add")
 
 
+@RULES.on("SparseToDense")
+def sparse_to_dense(b: Builder, n: Foreign) -> str:
+    n.ignore("validate_indices")
+    positions, shape, values, default = n.inputs
+    rows = longs(b, positions) if b.rank(positions) == 2 else b.op("Reshape", longs(b, positions), [-1, 1])
+    updates = b.op("Expand", values, b.op("Shape", rows, end=1))
+    return b.op("ScatterND", idioms.filled(b, longs(b, shape), default), rows, updates)
+
+
 @RULES.on("OneHot")
 def one_hot(b: Builder, n: Foreign) -> str:
     n.require(axis=-1)

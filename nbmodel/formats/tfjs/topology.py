@@ -88,7 +88,7 @@ def _item(kind: str, value: Any) -> Any:
 
 
 def _in_order(operators: dict[str, Foreign]) -> Iterator[Foreign]:
-    """Each operator after those that it reads. The cycle of a loop is cut where it closes."""
+    """Each operator after those that it reads. A loop is cut at the NextIteration that closes it."""
     seen: set[str] = set()
     for start in operators.values():
         path = [] if start.name in seen else [(start, iter(start.inputs))]
@@ -96,7 +96,7 @@ def _in_order(operators: dict[str, Foreign]) -> Iterator[Foreign]:
         while path:
             for value in path[-1][1]:
                 maker = operators.get(value) or operators.get(node_name(value))
-                if maker and maker.name not in seen:
+                if maker and maker.name not in seen and maker.op != "NextIteration":
                     seen.add(maker.name)
                     path.append((maker, iter(maker.inputs)))
                     break

@@ -86,13 +86,18 @@ for options in ({}, {"multi_output": True}, {"preserve_shape": True}):
     case("SoftmaxOutput", CUBE, **options)
 for mode in ("instance", "channel"):
     case("SoftmaxActivation", CUBE, mode=mode)
-for op in ["abs", "ceil", "cos", "cosh", "erf", "exp", "floor", "reciprocal", "relu", "sigmoid", "sign", "sin", "sinh", "softsign", "tan", "tanh", "arctan", "arcsinh", "square", "expm1", "zeros_like", "ones_like", "negative", "identity", "BlockGrad", "hard_sigmoid", "Dropout", "Flatten", "shape_array", "transpose", "_contrib_div_sqrt_dim", "LogisticRegressionOutput", "LinearRegressionOutput", "MakeLoss", "sort", "argsort", "topk", "norm"]:
+UNARY = """abs ceil cos cosh erf exp floor reciprocal relu sigmoid sign sin sinh softsign tan tanh arctan arcsinh
+square expm1 zeros_like ones_like negative identity BlockGrad hard_sigmoid Dropout Flatten shape_array
+transpose _contrib_div_sqrt_dim LogisticRegressionOutput LinearRegressionOutput MakeLoss sort argsort
+topk norm"""
+for op in UNARY.split():
     case(op, CUBE)
 for op in ("log", "log2", "log10", "log1p", "sqrt", "rsqrt"):
     case(op, positive(3))
 case("round", [-2.5, -0.5, 0.4, 0.5, 1.5, 2.5])
 case("logical_not", [0, 2])
-for name in ["plus", "minus", "mul", "div", "mod", "maximum", "minimum", "equal", "not_equal", "greater", "lesser_equal", "logical_xor"]:
+BINARY = """plus minus mul div mod maximum minimum equal not_equal greater lesser_equal logical_xor"""
+for name in BINARY.split():
     case(f"broadcast_{name}", ROWS, (1, 4))
     case(f"_{name}_scalar", [-1, 0, 0.5, 2], scalar=0.5)
 for op in ("_rminus_scalar", "_rdiv_scalar", "_rpower_scalar", "_RMinusScalar", "_power_scalar"):
@@ -178,6 +183,9 @@ case("SequenceLast", CUBE, [1, 2], use_sequence_length=True, axis=1)
 case("_contrib_MultiBoxPrior", (1, 1, 2, 3), sizes=(0.3, 0.6), ratios=(1, 2, 0.5), clip=True)
 CORNERS = np.concatenate([positive(2, 20, 2) / 8, positive(2, 20, 2)[::-1] / 4 + 0.3], -1)
 DETECTIONS = np.concatenate([seeded("ids", (2, 20, 1)).round() + 1, seeded("scores", (2, 20, 1)), CORNERS], -1)
+case("_contrib_box_decode", (2, 20, 4), CORNERS[:1], std0=0.1, std3=0.2, clip=1.5, format="corner")
+case("_contrib_box_decode", (2, 20, 4), CORNERS[:1])
+case("ones_like", ROWS, dtype="int32")
 case("_contrib_box_nms", DETECTIONS, id_index=0, overlap_thresh=0.3, valid_thresh=0.01, topk=8)
 case("_contrib_box_nms", DETECTIONS[0], id_index=0, background_id=0, force_suppress=True, valid_thresh=-1)
 case("_contrib_MultiBoxDetection", positive(2, 3, 20) / 2, (2, 80), CORNERS[:1], threshold=0.5, nms_threshold=0.3)

@@ -62,6 +62,7 @@ PRELU = {"fused_ops": ["BiasAdd", "Prelu"], "num_args": 2}
 case("FusedDepthwiseConv2dNative", IMAGE, (2, 2, 2, 1), (2,), (1, 1, 2), **window("VALID"), **PRELU)
 case("_FusedMatMul", ROWS, (5, 4), (5,), (5,), transpose_b=True, **PRELU)
 case("MatMul", ROWS, ROWS, transpose_a=True)
+case("MatMul", [[1, 2], [3, 4]], [[1], [-1]])
 case("BatchMatMulV2", CUBE, CUBE, adj_y=True)
 case("Einsum", CUBE, (4, 2), equation="abc,cd->abd", N=2)
 case("FusedBatchNormV3", IMAGE, (2,), (2,), (2,), [0.5, 2.0], is_training=False)
@@ -71,17 +72,55 @@ for op in ("ResizeBilinear", "ResizeNearestNeighbor"):
     for option in ({}, {"align_corners": True}, {"half_pixel_centers": True}):
         for size in ([6, 8], [2, 7]):
             case(op, (1, 3, 4, 2), size, **option)
+CROPS = [[0.1, 0.2, 0.8, 1.0], [-0.2, 0.5, 0.7, 1.3]]
+case("CropAndResize", IMAGE, CROPS, [1, 0], [3, 4], method="bilinear", extrapolation_value=5.0)
+case("SparseToDense", [[0, 1], [2, 0]], [3, 2], (2,), 1.5)
+case("SparseToDense", [0, 2], [4], 7, 0)
 case("DepthToSpace", (1, 2, 1, 8), block_size=2, data_format="NHWC")
 case("SpaceToBatchND", IMAGE, [2, 3], [[1, 0], [1, 2]])
 case("SpaceToBatchND", CUBE, [2], [[0, 1]])
 case("BatchToSpaceND", (12, 2, 2, 2), [2, 3], [[1, 0], [1, 2]])
-for (
-    op
-) in ["Abs", "Asinh", "Atan", "Ceil", "Cos", "Cosh", "Elu", "Erf", "Exp", "Floor", "Neg", "Reciprocal", "Relu", "Relu6", "Selu", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Tan", "Tanh", "Square", "Expm1", "ZerosLike", "OnesLike", "LeakyRelu", "Softmax", "LogSoftmax", "Shape", "Size", "Rank", "StopGradient"]:
+for op in [
+    "Abs",
+    "Asinh",
+    "Atan",
+    "Ceil",
+    "Cos",
+    "Cosh",
+    "Elu",
+    "Erf",
+    "Exp",
+    "Floor",
+    "Neg",
+    "Reciprocal",
+    "Relu",
+    "Relu6",
+    "Selu",
+    "Sigmoid",
+    "Sign",
+    "Sin",
+    "Sinh",
+    "Softplus",
+    "Tan",
+    "Tanh",
+    "Square",
+    "Expm1",
+    "ZerosLike",
+    "OnesLike",
+    "LeakyRelu",
+    "Softmax",
+    "LogSoftmax",
+    "Shape",
+    "Size",
+    "Rank",
+    "StopGradient",
+]:
     case(op, ROWS)
 for op in ("Log", "Log1p", "Sqrt", "Rsqrt", "Round", "IsFinite", "IsInf", "IsNan"):
     case(op, [0.5, 1.5, 2.5, np.inf])
-for op in ["AddV2", "Sub", "Mul", "RealDiv", "FloorMod", "Maximum", "Minimum", "SquaredDifference", "Equal", "NotEqual", "Greater", "LessEqual", "Atan2", "Prelu"]:
+BINARY = """AddV2 Sub Mul RealDiv FloorMod Maximum Minimum SquaredDifference Equal NotEqual Greater LessEqual Atan2
+Prelu"""
+for op in BINARY.split():
     case(op, ROWS, (4,))
 for op in ("FloorDiv", "FloorMod", "RealDiv", "Maximum"):
     case(op, [7, -7, 7, -7], [2, 2, -2, -2])
