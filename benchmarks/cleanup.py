@@ -18,8 +18,17 @@ def run() -> Iterator[Row]:
 
 
 def _rows(name: str, path: str, our_file: str, their_file: str) -> Iterator[Row]:
-    ours = in_fresh_process("", f"import nbmodel; nbmodel.load({path!r}).apply('clean-up').save({our_file!r})")
-    theirs = in_fresh_process("", f"import onnxslim; onnxslim.slim({path!r}, {their_file!r})")
+    our_job = f"nbmodel.load({path!r}).apply('clean-up').save({our_file!r})"
+    their_job = f"onnxslim.slim({path!r}, {their_file!r})"
+    # A first run loads all that each tool imports on the way.
+    ours = in_fresh_process(f"import nbmodel; {our_job}", our_job)
+    theirs = in_fresh_process(f"import onnxslim; {their_job}", their_job)
+    assert ours is not None
+    yield Row("clean up, imports aside", name, ours.seconds, "onnxslim", theirs and theirs.seconds, goal=2)
+    ours, theirs = (
+        in_fresh_process("", f"import nbmodel; {our_job}"),
+        in_fresh_process("", f"import onnxslim; {their_job}"),
+    )
     assert ours is not None
     yield Row("clean up, with imports", name, ours.seconds, "onnxslim", theirs and theirs.seconds, goal=2)
     yield Row("clean up: peak memory", name, ours.megabytes, "onnxslim", theirs and theirs.megabytes, unit="MB")

@@ -56,18 +56,28 @@ class Diff:
         return bool(self.added or self.removed or self.changed or self.model)
 
     @property
+    def reshaped(self) -> frozenset[str]:
+        """The changed nodes that only have another shape, because of a change before them."""
+        return frozenset(id for id, parts in self.changed.items() if all(part.kind == "shape" for part in parts))
+
+    @property
     def headline(self) -> str:
-        numbers = {"added": len(self.added), "removed": len(self.removed), "changed": len(self.changed)}
+        numbers = {
+            "added": len(self.added),
+            "removed": len(self.removed),
+            "changed": len(self.changed) - len(self.reshaped),
+            "with a new shape": len(self.reshaped),
+        }
         parts = [f"{count(number, 'node')} {verb}" for verb, number in numbers.items() if number]
         parts += [f"{count(len(self.model), 'difference')} in the model as a whole"] * bool(self.model)
-        return f"{listing(parts)}." if parts else "No differences."
+        return f"{listing(parts, most=5)}." if parts else "No differences."
 
     def __repr__(self) -> str:
         def named(graph: Graph, id: str) -> str:
             return mention(graph, graph.index.nodes[id])
 
-        # A shape changes because of something else, so those come last.
-        changed = sorted(self.changed.items(), key=lambda item: all(part.kind == "shape" for part in item[1]))
+        reshaped = self.reshaped
+        changed = sorted(self.changed.items(), key=lambda item: item[0] in reshaped)
         entries = [f"+ {named(self.b, id)}" for id in self.added] + [f"- {named(self.a, id)}" for id in self.removed]
         entries += ["\n    ".join([f"~ {named(self.b, id)}", *map(str, parts)]) for id, parts in changed]
         if len(entries) > MAX_PRINTED_NODES:

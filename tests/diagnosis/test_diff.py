@@ -32,7 +32,8 @@ def test_an_attribute_shows_with_the_shapes_that_it_moves():
         "attribute `strides`: none → [2, 2]",
         "shape of `c`: float32 n×32×6×6 → float32 n×32×3×3",
     ]
-    assert [difference.kind for difference in found.changed["relu"]] == ["shape"]
+    assert found.reshaped == {"relu", "tanh", "add"}
+    assert found.headline.startswith("1 node changed, 3 nodes with a new shape")
     assert texts(found.model) == ["output `y`: float32 n×32×6×6 → float32 n×32×3×3"]
 
 

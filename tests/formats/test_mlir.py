@@ -199,6 +199,31 @@ def test_an_unknown_operator_or_attribute_is_opaque_and_keeps_its_written_type(o
     assert [finding.node for finding in model.findings] == ["y"]
 
 
+def test_a_loop_keeps_its_state_and_passes_over_the_notes_on_its_body():
+    scalars = "tensor<i64>, tensor<i1>"
+    model = function(
+        "%n = onnx.Constant dense<3> : tensor<i64>",
+        "%go = onnx.Constant dense<true> : tensor<i1>",
+        f'%y = "onnx.Loop"(%n, %go, %x) ({{ ^bb0(%i: tensor<i64>, %c: tensor<i1>, %s: {T}):',
+        f'  %t = "onnx.Add"(%s, %x) : ({T}, {T}) -> {T}',
+        f'  onnx.Yield {{onnx_node_name = "end"}} %c, %t : tensor<i1>, {T}',
+        f'}}) {{input_dim_params = ["", "", ""], input_names = ["i", "c", "s"]}} : ({scalars}, {T}) -> {T}',
+        result=T,
+    )
+    np.testing.assert_allclose(computed(model), 4 * X, rtol=1e-6)
+
+
+def test_elided_quantized_weights_get_stand_ins_too():
+    model = function(
+        "%q = onnx.Constant dense_resource<__elided__> : tensor<2x3xi8>",
+        "%s = onnx.Constant dense<0.01> : tensor<f32>",
+        '%w = "onnx.DequantizeLinear"(%q, %s) {block_size = 0} : (tensor<2x3xi8>, tensor<f32>) -> tensor<2x3xf32>',
+        f'%y = "onnx.Add"(%x, %w) : ({T}, tensor<2x3xf32>) -> tensor<*xf32>',
+    )
+    assert "1 weight" in model.stand_ins
+    np.testing.assert_allclose(computed(model), X + model.weight("q") * 0.01, atol=1e-5)
+
+
 def test_a_wrong_written_type_is_a_finding():
     assert unary("Relu", result="tensor<1x4x2x5xf32>").findings
 

@@ -78,7 +78,7 @@ def _with_softmax_last(graph: Graph) -> Graph:
     for node in nodes_of(graph, "Softmax", "LogSoftmax", "Hardmax"):
         axis, count = node.attrs.get("axis", -1), rank(graph, graph.index.input(node, 0))
         if axis != -1 and count is None:
-            raise NbmodelError(f"{mention(graph, node)} needs a known rank to go below opset 13. Choose that opset.")
+            raise NbmodelError(f"{mention(graph, node)} reads a value of unknown rank. Choose opset 13 or later.")
         draft.set_attrs(node, axis=-1 if count is None else count - 1)
         if count and axis % count != count - 1:
             perm = list(range(count))

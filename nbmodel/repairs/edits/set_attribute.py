@@ -59,7 +59,8 @@ def _kind(graph: Graph, node: Node, name: Any, value: Any) -> Any:
     """The type that the operator's definition gives the attribute; failing that the node, or else the value."""
     present = {attribute.name: attribute.type for attribute in node.proto.attribute}
     schema = graph.schema(node)
-    defined = {name: attribute.type.value for name, attribute in schema.attributes.items()} if schema else {}
+    attributes: dict[str, Any] = schema.attributes if schema else {}
+    defined = {name: int(attribute.type) for name, attribute in attributes.items()}
     if not isinstance(name, str) or not name:
         raise NbmodelError(f"An attribute goes by its name, not by {name!r}.")
     known = present if value is None else present | defined
