@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -165,7 +165,7 @@ RULES.update({f"{op}_axis": RULES[op] for op in ("sum", "max", "min")})
 
 
 @RULES.on("norm")
-def norm(b: Builder, n: Foreign) -> str:
+def norm(b: Builder, n: Foreign) -> str | Sequence[str]:
     n.require(out_dtype=None)
     return _reduction(n.choice("ord", {1: "ReduceL1", 2: "ReduceL2"}, 2))(b, n)
 

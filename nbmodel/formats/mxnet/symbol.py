@@ -51,6 +51,8 @@ def parse_symbol(document: dict[str, Any]) -> Symbol:
 
 def _names(nodes: list[dict[str, Any]]) -> list[str]:
     """Gluon gives many operators one name. Variables keep theirs, since weights are matched by it."""
+    if any(node["op"] == "null" and node["name"] == "" for node in nodes):
+        raise ValueError("a variable has no name")
     fresh = Names(str(node["name"]) for node in nodes if node["op"] == "null").fresh
     return [str(node["name"]) if node["op"] == "null" else fresh(str(node["name"] or node["op"])) for node in nodes]
 

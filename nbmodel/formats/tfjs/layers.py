@@ -99,14 +99,14 @@ def deconvolution(b: Builder, n: Foreign) -> str:
     def layer(x: str, **attrs: list[int]) -> str:
         return b.op("ConvTranspose", x, weight, kernel_shape=kernel, strides=strides, **attrs)
 
-    wanted, given = (b.tensor(shape).value or [None] * 4)[1:3], [b.known_size(x, 1), b.known_size(x, 2)]
-    if all(isinstance(size, int) for size in (*wanted, *given)):
-        pairs = zip(given, strides, kernel, b.tensor(shape).value[1:3], strict=True)
-        excess = [(size - 1) * stride + span - result for size, stride, span, result in pairs]
+    wanted: list[Any] = list(b.tensor(shape).value or [None] * 4)[1:3]
+    if all(isinstance(size, int) for size in (*wanted, b.known_size(x, 1), b.known_size(x, 2))):
+        excess = [(b.size(x, 1 + at) - 1) * strides[at] + kernel[at] - wanted[at] for at in range(2)]
         cut = [max(0, amount) for amount in excess]
         pads = [amount // 2 for amount in cut] + [amount - amount // 2 for amount in cut]
         extra = [max(0, -amount) for amount in excess]
         return in_layout(b, x, 4, True, lambda x: layer(x, pads=pads, output_padding=extra))
+    # Where sizes are free, the whole result is cut or padded to the wanted one at run time.
     whole = in_layout(b, x, 4, True, layer)
     lacking = b.op("Sub", b.op("Slice", longs(b, shape), [1], [3]), sizes(b, whole, 1, 3))
     before = b.op("Div", b.op("Min", lacking, [0]), [2]) if same else [0, 0]
@@ -184,7 +184,9 @@ def crop_and_resize(b: Builder, n: Foreign) -> str:
     corners = [b.op("Reshape", part, [-1, 1, 1]) for part in split(b, boxes, 1, 4)]
     axes = []
     for low, high, length, shape in zip(corners[:2], corners[2:], b.ints(area), ([-1, 1], [-1]), strict=True):
-        shares = np.linspace(0, 1, min(length, MAX_COUNT), dtype=np.float32) if length > 1 else np.float32([0.5])
+        shares = (
+            np.linspace(0, 1, min(length, MAX_COUNT), dtype=np.float32) if length > 1 else np.full(1, 0.5, np.float32)
+        )
         axes.append(b.op("Add", low, b.op("Mul", b.op("Sub", high, low), shares.reshape(shape))))
     whole = joined(b, [sizes(b, boxes, 0, 1), b.ints(area)])
     points = stacked(b, [b.op("Expand", axis, whole) for axis in axes[::-1]], -1)
