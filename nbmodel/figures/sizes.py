@@ -14,9 +14,11 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 MAX_ROWS = 8
-_STRETCHES = 4
+_STRETCHES = 3
 """How many stretches of working sizes are shown on each side of the current size."""
 _ROW_HEIGHT = 84
+_BUTTONS = ("zoom", "pan", "select", "lasso", "zoomin", "zoomout", "autoscale")
+"""Left out, since they would cover the first caption."""
 
 
 def sizes_figure(working: WorkingSizes) -> Figure:
@@ -28,11 +30,10 @@ def sizes_figure(working: WorkingSizes) -> Figure:
         note = _caption(repr(working).replace("**", ""), 0.5)
         return theme.figure(height=_ROW_HEIGHT, xaxis=hidden, yaxis=hidden, annotations=[note])
     traces: list[dict[str, Any]] = []
-    layout: dict[str, Any] = {"annotations": []}
+    layout: dict[str, Any] = {"annotations": [], "modebar": {"remove": _BUTTONS}}
     for row, rule in enumerate(rules):
         suffix, top, share = str(row + 1) if row else "", 1 - row / len(rules), 1 / len(rules)
         spans, view = _in_view(rule)
-        ticks = sorted({size for span in spans for size in span if view[0] <= size <= view[1]})
         traces += [{**trace, "xaxis": f"x{suffix}", "yaxis": f"y{suffix}"} for trace in _traces(rule, spans)]
         layout[f"xaxis{suffix}"] = {
             "anchor": f"y{suffix}",
@@ -40,13 +41,19 @@ def sizes_figure(working: WorkingSizes) -> Figure:
             "showgrid": False,
             "zeroline": False,
             "tickformat": "d",
-            "tickvals": ticks if len(spans) > 1 else None,
+            **(_ticks(spans, view[1]) if len(spans) > 1 else {}),
         }
         domain = [top - 0.68 * share, top - 0.34 * share]
         layout[f"yaxis{suffix}"] = {"domain": domain, "visible": False, "range": [-1, 1], "fixedrange": True}
         layout["annotations"].append(_caption(str(rule), top))
     margin = {"l": 16, "r": 16, "t": 8, "b": 8}
     return theme.figure(traces, height=_ROW_HEIGHT * len(rules) + 16, showlegend=False, margin=margin, **layout)
+
+
+def _ticks(spans: list[tuple[int, int]], end: float) -> dict[str, Any]:
+    """One label under each stretch."""
+    labels = [str(first) if first == last else f"{first}–{last if last < end else ''}" for first, last in spans]
+    return {"tickvals": [(first + min(last, end)) / 2 for first, last in spans], "ticktext": labels}
 
 
 def _caption(text: str, top: float) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from nbmodel.graph import Graph, Node, Problem, Scope
 from nbmodel.graph.prose import mention
 from nbmodel.shapes.answers import Answer, Answers
 from nbmodel.shapes.branches import Fork, branch
-from nbmodel.shapes.call import UndecidedError
+from nbmodel.shapes.call import Call, UndecidedError
 from nbmodel.shapes.functions import bound_attributes, call_function, opsets_of
 from nbmodel.shapes.loops import loop, scan, sequence_map
 from nbmodel.shapes.result import Constraint
@@ -116,7 +116,7 @@ class Walk:
         keys = self.index.arguments[scope.id]
         self._visits_left -= len(scope.nodes) + 1
         if self._visits_left < 0:
-            self.forget(scope)
+            self._forget(scope)
             return [UNKNOWN] * len(scope.outputs), Notes()
         for at, (key, value) in enumerate(zip(keys, scope.inputs, strict=True)):
             if at < len(arguments) or scope.is_function:
@@ -131,7 +131,7 @@ class Walk:
         self.tensors[""] = None
         return [self.tensors[key] or UNKNOWN for key in self.index.results[scope.id]], inner
 
-    def forget(self, scope: Scope) -> None:
+    def _forget(self, scope: Scope) -> None:
         """Take back what an earlier visit found, since it may hold for that visit alone."""
         self.gaps[scope.owner or self.calls[-1][0].id] = "its bodies would have to be visited too often"
         self.tensors |= dict.fromkeys(self.keys_in(scope), UNKNOWN)
@@ -153,7 +153,7 @@ class Walk:
             found = self._special(node, inputs) if node.bodies or node.domain or graph.functions else None
             found = found or ask(graph, node, inputs)
             outputs = found.outputs if found.is_plain else self._settle(node, found)
-            for key, tensor in zip(writes[node.id], outputs):  # noqa: B905 (a call may leave outputs out)
+            for key, tensor in zip(writes[node.id], outputs, strict=False):
                 if key:
                     tensors[key] = tensor
 
@@ -168,26 +168,25 @@ class Walk:
         inner = (function,) if function else node.bodies
         if not self._lost.isdisjoint(self.index.outputs[node.id]):
             self._lost.update(key for scope in inner for key in self.index.arguments[scope.id] if key)
-        outputs: Sequence[Tensor] = ()
-        gap = ""
         try:
-            if function:
-                outputs = call_function(self, call, function)
-            elif not node.domain and node.op in _CONTROL:
-                outputs = _CONTROL[node.op](self, call)
-            else:
-                found = self.answers.ask(self.graph, node, inputs)
-                outputs, gap = found.outputs, found.gap
-                for body in node.bodies:
-                    self.enter(body, [declared(value.type) for value in body.inputs])
+            outputs, gap = self._through(call, function)
         except (ArithmeticError, LookupError, RecursionError, TypeError, UndecidedError, ValueError):
-            gap = "its attributes, inputs or bodies do not fit its definition"
-        if call.faults:
-            gap = "it fails"
+            outputs, gap = (), "its attributes, inputs or bodies do not fit its definition"
         if not self._lost.isdisjoint(key for scope in inner for key in self.index.results[scope.id]):
             self._lose(node)
-        outputs = (*outputs, *[UNKNOWN] * (len(node.outputs) - len(outputs)))
-        return Answer(outputs, tuple(call.faults), tuple(call.needs), gap, is_plain=False)
+        padded = (*outputs, *[UNKNOWN] * (len(node.outputs) - len(outputs)))
+        return Answer(padded, tuple(call.faults), tuple(call.needs), "it fails" if call.faults else gap, is_plain=False)
+
+    def _through(self, call: Call, function: Scope | None) -> tuple[Sequence[Tensor], str]:
+        """Visit the function or the bodies of a node. Gives its outputs, and why they are unknown if they are."""
+        if function:
+            return call_function(self, call, function), ""
+        if call.node.is_a(*_CONTROL):
+            return _CONTROL[call.op](self, call), ""
+        for body in call.node.bodies:
+            self.enter(body, [declared(value.type) for value in body.inputs])
+        found = self.answers.ask(self.graph, call.node, tuple(call.inputs))
+        return found.outputs, found.gap
 
     def _as_declared(self, node: Node) -> tuple[Tensor, ...]:
         scope = self.index.scopes[self.index.scope_of[node.id]]
@@ -221,7 +220,8 @@ class Walk:
         if found.gap:
             self.gaps[node.id] = found.gap
             self._lose(node)
-        return [self.named(node, key, tensor) for key, tensor in zip(self.index.outputs[node.id], found.outputs)]  # noqa: B905
+        made = zip(self.index.outputs[node.id], found.outputs, strict=False)
+        return [self.named(node, key, tensor) for key, tensor in made]
 
     def named(self, node: Node, key: str, tensor: Tensor) -> Tensor:
         """`tensor`, with a symbol for each open size."""

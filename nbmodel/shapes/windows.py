@@ -94,4 +94,4 @@ def window(node: Node, kernel: Sequence[object] | None = None) -> Window | None:
         return None
     if auto_pad not in ("NOTSET", "VALID", *_SAME):
         return None
-    return Window(sizes, strides, dilations, pads, auto_pad, bool(attrs.get("ceil_mode")))
+    return Window(sizes, strides, dilations, pads, auto_pad, attrs.get("ceil_mode") == 1)

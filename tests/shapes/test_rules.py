@@ -29,7 +29,8 @@ def test_computed_bounds(steps, elem_type):
     body = " ".join(f"v{at + 1} = {op}(v{at}, c{at})" for at, (op, _) in enumerate(usable))
     numbers = {f"c{at}": np.array([n], np.int64 if elem_type == 7 else np.float32) for at, (_, n) in enumerate(usable)}
     text = f"""g (float[n] x) => (y) {{
-        s = Shape(x)  v0 = Cast<to={elem_type}>(s)  {body}  end = Cast<to=7>(v{len(usable)})  y = Slice(x, zero, end) }}"""
+        s = Shape(x)  v0 = Cast<to={elem_type}>(s)  {body}
+        end = Cast<to=7>(v{len(usable)})  y = Slice(x, zero, end) }}"""
     shapes = checked(parse(text, zero=[0], **numbers), *(zeros(x=size) for size in (1, 2, 7, 12)))
     assert shapes["y"].shape != (None,)
 
@@ -102,6 +103,12 @@ def test_sizes_are_short_formulas(case):
 def test_old_opsets(opset, body, expected):
     proto = parse(f"g (float[1,4,h,w] x) => (y) {{ {body} }}", opset=opset)
     assert dims(checked(proto, zeros(x=(1, 4, 5, 6)))["y"]) == expected
+
+
+def test_labels_picked_from_a_list_form_a_row():
+    header = '<ir_version: 10, opset_import: ["": 18, "ai.onnx.ml": 1]>'
+    proto = parse(header + "g (int64[n,1] i) => (y) { y = ai.onnx.ml.ArrayFeatureExtractor(labels, i) }", labels=(3,))
+    assert dims(checked(proto, {"i": np.zeros((4, 1), np.int64)})["y"]) == [1, "n"]
 
 
 def contrib(signature, body, **weights):

@@ -60,6 +60,12 @@ def test_a_graph_can_be_walked_while_it_is_built():
     assert stepper.failed
 
 
+def test_only_an_operator_with_no_onnx_counterpart_is_taken_at_its_word():
+    text = "g (float[n,3] x) => (y) <float[n,other,5] a> { a = %s.Foreign(x) y = Relu(a) }"
+    assert dims(infer(snapshot(text % "nbmodel.opaque"))["y"]) == ["n", None, 5]
+    assert infer(snapshot(text % "custom"))["y"].shape is None
+
+
 def speech(length):
     return {
         "input": np.ones((1, length), np.int64),

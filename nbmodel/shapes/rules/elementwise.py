@@ -44,7 +44,7 @@ def like(call: Call) -> Tensor:
 
 @rule(
     "Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min "
-    "Mod Mul Or Pow Sub Sum Where Xor"
+    "Mod Mul Or Pow StringConcat Sub Sum Where Xor"
 )
 def broadcast(call: Call) -> Tensor:
     if call.attrs.get("broadcast") and (call.opset < 7 or "axis" in call.attrs):
@@ -87,7 +87,7 @@ def spread_over(call: Call, position: int, shape: Shape, what: str, source: int 
     "ReduceSumSquare ArgMax ArgMin"
 )
 def reduce(call: Call) -> Tensor:
-    keep = call.attrs.get("keepdims", 1)
+    keep = call.attrs.get("keepdims", 1) == 1
     listed = (call.attrs.get("axis", 0),) if call.op.startswith("Arg") else call.operand("axes", 1)
     if not listed:
         if call.attrs.get("noop_with_empty_axes"):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from nbmodel.shapes.bounds import MAX_SIZE, at_most, ceil_div, is_negative, maximum, minimum
+from nbmodel.shapes.bounds import MAX_SIZE, at_most, ceil_div, is_negative, maximum, minimum, product
 from nbmodel.shapes.call import Call, as_dim, as_size, rule
 from nbmodel.shapes.formula import Dim
 from nbmodel.shapes.tensor import Tensor, shaped
@@ -85,6 +85,12 @@ def gather_nd(call: Call) -> Tensor:
     if used > len(shape):
         raise call.wrong_rank(0, f"rank {used} or more")
     return shaped((*leading, *shape[used:]))
+
+
+@rule("ArrayFeatureExtractor", "ai.onnx.ml")
+def pick_features(call: Call) -> Tensor:
+    """onnxruntime makes a row of what it picks from a list, which ONNX's rule does not."""
+    return shaped((*(call.shape(0)[:-1] or [1]), product(call.shape(1))))
 
 
 @rule("ScatterND")

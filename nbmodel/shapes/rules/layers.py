@@ -102,7 +102,7 @@ def group_norm(call: Call) -> Tensor:
     channels, groups = call.dim((0, 1)), call.attrs["num_groups"]
     if isinstance(channels, int) and groups > 0 and channels % groups:
         call.mismatch("group", f"cannot share the channels of {call.show(0, (0, 1))} among {groups} groups", (0, 1))
-    elif call.opset >= 21:
+    elif call.opset >= 21 and call.dim((1, 0)) != 1:
         call.same("channels", "gets {}, but its scale has {} channels", (0, 1), (1, 0))
     return shaped(call[0].shape)
 

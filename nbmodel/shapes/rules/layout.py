@@ -63,7 +63,7 @@ def squeeze(call: Call) -> Tensor:
             raise UndecidedError
         return shaped(dim for dim in shape if dim != 1)
     if None in listed:
-        return shaped([None] * (len(shape) - len(listed)))
+        return shaped([None] * (len(shape) - len(listed)) if len(listed) <= len(shape) else None)
     axes = call.axes(listed, len(shape))
     if wrong := [(0, axis) for axis in axes if not call.can_agree("other", shape[axis], 1, (0, axis))]:
         call.mismatch("other", f"can only remove dimensions of size 1, but gets {call.show(0, *wrong)}", *wrong)
