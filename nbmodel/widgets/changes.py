@@ -31,7 +31,7 @@ def _entries(panel: Panel, diff: Diff) -> h.Node:
             _differences(diff.changed[id]) if verb == "changed" else None,
         ]
 
-    reshaped = {id: None for id, parts in diff.changed.items() if all(part.kind == "shape" for part in parts)}
+    reshaped = dict.fromkeys(diff.reshaped)
     changed = partial(entry, diff.b, "changed")
     return [
         h.p[h.b[diff.headline]],

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import htpy as h
@@ -17,7 +17,7 @@ from nbmodel.graph.prose import shape_text
 from nbmodel.model import Model
 from nbmodel.widgets.panel import Panel
 
-_INSERTS = {"Cast": ("to", "float32"), "Transpose": ("perm", "0, 2, 3, 1"), "Pad": ("pads", "0, 0, 1, 1, 0, 0, 1, 1")}
+_INSERTS = {"Cast": ("to", "float32"), "Transpose": ("perm", "0,2,3,1"), "Pad": ("pads", "0,0,1,1,0,0,1,1")}
 _LISTS = (AttributeProto.INTS, AttributeProto.FLOATS, AttributeProto.STRINGS)
 _EDITABLE = (AttributeProto.INT, AttributeProto.FLOAT, AttributeProto.STRING, *_LISTS)
 _LONGEST_FIELD = 500
@@ -73,11 +73,7 @@ class Editor:
                 ),
                 button("Delete", self._edit, lambda model: model.delete(self._label(node))),
             ],
-            self._form(
-                "Rename",
-                lambda model, name: model.rename(self._label(node), name),
-                _text("name", "New name", node.name),
-            ),
+            self._rename(node),
             bool(node.inputs) and [self._reconnect(node), self._insert(node)],
             self.state.model.snapshot.index.scope_of[node.id] == MAIN and self._cut(node.outputs[:1]),
         ]
@@ -93,32 +89,47 @@ class Editor:
             self._cut((key,)),
         ]
 
+    def _rename(self, node: Node) -> h.Element:
+        def change(model: Model, name: str) -> Model:
+            return model.rename(self._label(node), name)
+
+        return self._form("Rename", " this node", change, {"Name": _text("name", node.name)})
+
     def _reconnect(self, node: Node) -> h.Element:
         def change(model: Model, position: str, value: str) -> Model:
-            return model.reconnect(self._label(node), int(position), value)
+            return model.reconnect(self._label(node), int(position), value.strip())
 
-        return self._form("Reconnect", change, _input_choice(node), _text("value", "Value to read"))
+        fields = {"In place of": _input_choice(node), "Read": _text("value", example="a value's name")}
+        return self._form("Reconnect", " an input", change, fields)
 
     def _insert(self, node: Node) -> h.Element:
         def change(model: Model, position: str, op: str, setting: str) -> Model:
             value = setting.strip() if op == "Cast" else _attribute_value(setting, AttributeProto.INTS)
             return model.insert(self._label(node), int(position), op, **{_INSERTS[op][0]: value})
 
-        ops = choice("op", ((op, f"{op} ({name})") for op, (name, _) in _INSERTS.items()), label="Operator")
-        examples = "; ".join(f"{name}: {example}" for name, example in _INSERTS.values())
-        setting = _text("setting", "Its setting", title=f"For example, {examples}")
-        return self._form("Insert", change, [h.span["Before"], _input_choice(node)], ops, setting)
+        ops = [(op, f"{op} ({name}: {example})") for op, (name, example) in _INSERTS.items()]
+        fields = {
+            "On input": _input_choice(node),
+            "Operator": choice("op", ops, label="Operator"),
+            "Setting": _text("setting", example="as in the brackets above"),
+        }
+        return self._form("Insert", " a Cast, Transpose or Pad", change, fields)
 
     def _cut(self, outputs: tuple[str, ...]) -> h.Element:
         def change(model: Model, inputs: str, outputs: str) -> Model:
             return model.apply("extract", inputs=_names(inputs), outputs=_names(outputs))
 
-        fields = _text("inputs", "From the inputs", required=False), _text("outputs", "To", ", ".join(outputs))
-        return self._form("Cut out", change, *fields)
+        fields = {
+            "From": _text("inputs", example="the model's inputs"),
+            "To": _text("outputs", ", ".join(outputs), "the model's outputs"),
+        }
+        return self._form("Cut out", " the part between values", change, fields)
 
-    def _form(self, verb: str, change: Callable[..., Model], *fields: h.Node) -> h.Element:
-        form = self.panel.form(self._edit, change)[fields, h.button(".nbm-button")[verb]]
-        return h.details(data_key=verb)[h.summary[_ABOUT[verb]], form]
+    def _form(self, verb: str, rest: str, change: Callable[..., Model], fields: Mapping[str, h.Node]) -> h.Element:
+        form = self.panel.form(self._edit, change, row=False)
+        return h.details(data_key=verb)[
+            h.summary[verb, rest], form[table(fields.items()), h.p[h.button(".nbm-button")[verb]]]
+        ]
 
     def _label(self, node: Node) -> str:
         return self.state.model.snapshot.index.label(node)
@@ -127,18 +138,8 @@ class Editor:
         self.state.push(change(self.state.model, **fields))
 
 
-_ABOUT = {
-    "Rename": "Rename this node",
-    "Reconnect": "Reconnect an input",
-    "Insert": "Insert a Cast, Transpose or Pad",
-    "Cut out": "Cut out the part between values",
-}
-
-
-def _text(name: str, label: str, value: str = "", required: bool = True, title: str | None = None) -> h.VoidElement:
-    return h.input(
-        ".nbm-grow", name=name, value=value, placeholder=label, aria_label=label, required=required, title=title
-    )
+def _text(name: str, value: str = "", example: str = "") -> h.VoidElement:
+    return h.input(name=name, value=value, placeholder=example, aria_label=name, spellcheck="false")
 
 
 def _input_choice(node: Node) -> h.Element:

@@ -44,10 +44,14 @@ class ToolsPanel(Panel):
             value.name: ",".join(map(str, model.sizes.get(value.name, ()))) or declared_sizes(value)
             for value in model.snapshot.inputs
         }
-        fields = [(name, h.input(name=name, value=text, aria_label=name)) for name, text in texts.items() if text]
+        fields = [
+            (name, h.input(name=str(position), value=text, aria_label=f"Declared size of {name}"))
+            for position, (name, text) in enumerate(texts.items())
+            if text
+        ]
         return bool(fields) and [
             h.h4["Set or free the input sizes"],
-            self.form(self._declare, row=False, key=texts)[
+            self.form(self._declare, list(texts), row=False, key=texts)[
                 table(fields),
                 h.div(".nbm-row")[h.button(".nbm-button")["Declare"], hint("A number fixes a size; a name frees it.")],
             ],
@@ -77,8 +81,8 @@ class ToolsPanel(Panel):
     def _apply(self, name: str, /, **fields: str) -> None:
         self._take(name, {option: typed_value(text.strip()) for option, text in fields.items() if text.strip()})
 
-    def _declare(self, /, **fields: str) -> None:
-        shapes = {name: [_size(part.strip()) for part in text.split(",")] for name, text in fields.items()}
+    def _declare(self, names: list[str], **fields: str) -> None:
+        shapes = {names[int(at)]: [_size(part.strip()) for part in text.split(",")] for at, text in fields.items()}
         self._take(_SET_SIZES, {"shapes": shapes})
 
     def _take(self, name: str, options: dict[str, object]) -> None:

@@ -46,7 +46,7 @@ class ValueViews:
         else:
             contents = is_stored and self._read != key and self.panel.link("Show values", self._read_weight, key)
         return [
-            h.div(".nbm-row.nbm-wrap.nbm-value")[self.panel.value_link(key), h.span(".nbm-grow"), about, contents],
+            h.div(".nbm-row.nbm-wrap")[self.panel.value_link(key), h.span(".nbm-about")[about, contents]],
             None if self.explains_none_of([key]) else self.chain(),
         ]
 

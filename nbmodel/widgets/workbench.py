@@ -56,6 +56,7 @@ class Workbench(ipywidgets.VBox):
     ) -> None:
         model = None if source is None else load(source, shapes)
         self.state = State(model)
+        self._shell = get_ipython()
         super().__init__(_dom_classes=["nbmodel-workbench"])
         self._toolbar = Toolbar(self, self._toggle_opener)
         self._opener: ipywidgets.DOMWidget | None = None
@@ -69,8 +70,8 @@ class Workbench(ipywidgets.VBox):
                 self._toggle_opener()
             else:
                 self._follow_model()
-        if shell := get_ipython():
-            shell.events.register("post_run_cell", self._after_cell)
+        if self._shell:
+            self._shell.events.register("post_run_cell", self._after_cell)
 
     @property
     def model(self) -> Model | None:
@@ -123,8 +124,8 @@ class Workbench(ipywidgets.VBox):
         if self.comm is not None:
             self.state.jobs.cancel()
             _close_within(self)
-            if shell := get_ipython():
-                shell.events.unregister("post_run_cell", self._after_cell)
+            if self._shell:
+                self._shell.events.unregister("post_run_cell", self._after_cell)
         super().close()
 
     def __repr__(self) -> str:

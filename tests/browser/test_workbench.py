@@ -63,11 +63,12 @@ def test_the_story_from_a_broken_model_to_a_saved_one(lab):
     bench.click("Redo")
 
     bench.verdict_is("restored")
+    bench.shows("No problems found")
     notebook.screenshot("story-2-repaired")
     bench.click("See the comparison")
     expect(bench.lower).to_contain_text("mixed_3c")
     expect(bench.lower.locator("img").first).to_be_visible()
-    notebook.screenshot("story-3-comparison", bench.lower)
+    notebook.screenshot("story-3-comparison")
 
     bench.click("Undo")
     repairs.filter(has_text="changes the numbers").first.get_by_role("button", name="Apply").click()
@@ -75,7 +76,8 @@ def test_the_story_from_a_broken_model_to_a_saved_one(lab):
     bench.verdict_is("different")
     assert notebook.value("workbench.model.shapes['mixed_3c'].shape[2:]") == (14, 14)
     assert notebook.value("workbench.state.undone[0].shapes['mixed_3c'].shape[2:]") == (14, 14)
-    notebook.screenshot("story-4-two-repairs", bench.lower)
+    expect(bench.lower).to_contain_text("shapes agree")
+    notebook.screenshot("story-4-two-repairs")
 
     bench.click("Undo")
     bench.shows("floor((112 - 3) / 2) + 1")
@@ -83,7 +85,7 @@ def test_the_story_from_a_broken_model_to_a_saved_one(lab):
     bench.shows("No problems found")
     bench.root.get_by_text("Save…").click()
     bench.root.get_by_label("Save model: file name").fill("story.onnx")
-    bench.click("Save model")
+    notebook.page.keyboard.press("Enter")
     bench.shows(re.compile("Saved .*story.onnx"))
     onnx.checker.check_model(lab.folder / "story.onnx", full_check=True)
     (classes,) = run(lab.folder / "story.onnx", {"data": np.ones((1, 3, 224, 224), np.float32)}).values()
@@ -103,7 +105,7 @@ def test_an_edit_its_diff_and_its_undo_touch_one_of_two_workbenches(lab):
     field.press("Enter")
     bench.shows("Step 1")
     expect(field).to_have_value("5, 5")
-    assert notebook.value("workbench.selected, other.selected") == ("pool_medium", None)
+    assert notebook.value("(workbench.selected, other.selected)") == ("pool_medium", None)
     assert notebook.value(strides.format("workbench")) == (5, 5)
     assert notebook.value(strides.format("other")) == before
     expect(other.root.get_by_role("button", name="Undo")).to_be_disabled()

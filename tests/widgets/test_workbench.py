@@ -192,7 +192,7 @@ def test_an_offer_is_checked_by_the_executor():
 
 def test_input_sizes_can_be_freed_in_the_model():
     workbench = Workbench(parse("g (float[1, 8] x) => (float[1, 8] y) { y = Relu (x) }"))
-    click(workbench.show("Tools"), "Declare", x="2, length")
+    enter(workbench.show("Tools"), "Declared size of x", "2, length")
     assert str(workbench.model.shapes["y"]) == "float32 2×length"
 
 

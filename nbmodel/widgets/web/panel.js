@@ -37,7 +37,9 @@ function render({ model, el }) {
   const draw = () => {
     const template = document.createElement("template");
     template.innerHTML = model.get("html");
+    const first = root.firstChild;
     patchChildren(root, template.content);
+    if (root.firstChild !== first) el.closest(".nbm-page")?.scrollTo(0, 0);
   };
 
   root.addEventListener("click", (event) => {
@@ -55,10 +57,18 @@ function render({ model, el }) {
   });
   root.addEventListener("submit", (event) => {
     event.preventDefault();
-    // Enter in a live field has already been sent, as a change.
-    if ("live" in event.target.dataset && !event.submitter) return;
     send(event.target, event.submitter);
     closeMenus(null);
+  });
+  // Inside a cell, JupyterLab cancels the input event by which Enter would submit a form.
+  root.addEventListener("keydown", (event) => {
+    const field = event.target;
+    if (event.key !== "Enter" || event.isComposing || !field.matches("form input")) return;
+    event.preventDefault();
+    if ("live" in field.form.dataset) {
+      field.blur();
+      field.focus();
+    } else field.form.requestSubmit();
   });
   document.addEventListener("pointerdown", closeOnOutsidePress);
   model.on("change:html", draw);
