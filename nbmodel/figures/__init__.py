@@ -1,1 +1,1 @@
-"""."""
+"""Pure functions from data to plotly figures and to the picture of a graph."""

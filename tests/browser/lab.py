@@ -27,6 +27,8 @@ QUIET = [
     "--disable-domain-reliability",
     "--disable-sync",
     "--no-pings",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 SETTINGS = {
     "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
@@ -115,7 +117,7 @@ class Lab:
         self.notebooks = []
 
     def open(self, *cells, run=True, app="lab"):
-        """A notebook of these code cells, or a copy of the one at a Path, with its own kernel, in "lab" or "notebook"."""
+        """A notebook of these code cells, or a copy of the one at a Path. `app` is "lab" or "notebook"."""
         name = f"notebook-{secrets.token_hex(3)}"
         if isinstance(cells[0], Path):
             content = nbformat.read(cells[0], 4)

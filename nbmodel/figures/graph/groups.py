@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 from math import ceil
 
 from nbmodel.figures.graph.items import Item, Kind, block
@@ -96,10 +96,16 @@ class Grouping:
         if self._is_large:
             parts = list(self._repeats(parts))
         if len(parts) > CROWD:
-            parts = list(self._regions(parts))
+            parts = [part for _, run in groupby(parts, lambda part: part.is_block) for part in self._loose(list(run))]
             if self._is_large:
                 parts = self._chunks(list(self._repeats(parts)))
         return parts
+
+    def _loose(self, run: list[_Part]) -> Iterable[_Part]:
+        """Blocks that have a name stay as they are; the nodes between them are gathered."""
+        if run[0].is_block or len(run) <= SMALLEST:
+            return run
+        return self._regions(run) if len(run) > CROWD else [self._unnamed(run)]
 
     def _regions(self, parts: list[_Part]) -> Iterator[_Part]:
         """Cut where the fewest values cross: where that is one, each piece has a single entry and a single exit."""
@@ -168,7 +174,7 @@ def _repetition(patterns: list[int], start: int) -> tuple[int, int]:
 
 
 def _shared_words(names: list[str]) -> str:
-    """As in "mixed_3a" for mixed_3a_conv, mixed_3a_pool and so on. Words without a number tell no block from another."""
+    """As in "mixed_3a" for mixed_3a_conv and mixed_3a_pool. Words without a number tell no block from another."""
     counts = Counter(word for name in names for word in dict.fromkeys(re.split(r"[\W_]+", name)) if word)
     words = [word for word, count in counts.items() if count > 0.9 * len(names)]
     return "_".join(words) if any(character.isdigit() for word in words for character in word) else ""

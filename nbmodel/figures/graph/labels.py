@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from nbmodel.figures.graph import text
 from nbmodel.figures.graph.items import Item
 from nbmodel.figures.graph.scene import DETAIL_SIZE, HEADER, INSET, LONGEST_HEADING, TITLE_SIZE, Box, Scene
+from nbmodel.graph import MAIN
 from nbmodel.graph.prose import count
 
 if TYPE_CHECKING:
@@ -33,6 +34,8 @@ class Label(NamedTuple):
 class Labeller:
     def __init__(self, scene: Scene, shapes: Mapping[str, Tensor]) -> None:
         self._scene, self._shapes = scene, shapes
+        inputs = (shapes[key].shape or () for key in scene.outline.graph.index.arguments[MAIN] if key in shapes)
+        self._abbreviations = text.abbreviations(str(dim) for dims in inputs for dim in dims if str(dim).isidentifier())
         self._entering: dict[Item, str] = {}
         self._leaving: dict[Item, str] = {}
         for (source, target, _), link in scene.links.items():
@@ -84,7 +87,10 @@ class Labeller:
             return ""
         if tensor.kind != "tensor":
             return tensor.kind
-        return text.fitted_shape(tensor.shape, room, DETAIL_SIZE)
+        if tensor.shape is None:
+            return "unknown shape"
+        dims = tuple("?" if dim is None else str(dim) for dim in tensor.shape)
+        return text.fitted_shape(dims, room, DETAIL_SIZE, self._abbreviations)
 
 
 def computed(item: Item) -> int:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from nbmodel.figures.graph.groups import Grouping
 from nbmodel.figures.graph.items import Item, Kind, Link, block
 from nbmodel.figures.graph.minor import drawn_constants, minor_nodes
+from nbmodel.figures.graph.paths import shared_start
 from nbmodel.graph import Graph, Node, Scope
 from nbmodel.graph.node import Names
 
@@ -17,6 +20,7 @@ SMALL_MODEL = 300
 MOST_CALLED = 200_000
 """How many nodes the calls of local functions may add to a picture. Further calls are drawn as plain nodes."""
 DEEPEST_CALL = 16
+SHORTEST_SERIES = 4
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,7 @@ class Outline:
         context = _Context()
         self.root = block("", "group", graph.name, self._scope(graph.main, context))
         self._connect(context)
+        self._move_in_series()
         self.items = {item.id: item for item in self.root.walk()}
 
     def _tuck(self) -> dict[str, list[Node]]:
@@ -144,6 +149,24 @@ class Outline:
             item.value = key
             context.makers[key] = item
         return call
+
+    def _move_in_series(self) -> None:
+        """Inputs and outputs that come by the layer, as a cache of keys and values does, go into their layer's block."""
+        stems = {
+            item: re.sub(r"\d+", "", item.title) for item in self.root.children if item.kind in ("input", "output")
+        }
+        counts = Counter(stems.values())
+        homes: dict[Item, tuple[Item, ...]] = {}
+        for source, target, *_ in self.links if max(counts.values(), default=0) >= SHORTEST_SERIES else ():
+            for item, other in ((source, target), (target, source)):
+                if item in stems and counts[stems[item]] >= SHORTEST_SERIES:
+                    blocks = tuple(takewhile(lambda block: not block.node, other.ancestors()))
+                    homes[item] = shared_start(homes.get(item), blocks) or ()
+        for item, blocks in homes.items():
+            if blocks:
+                item.parent = blocks[-1]
+                item.parent.children.insert(0 if item.kind == "input" else len(item.parent.children), item)
+        self.root.children = [item for item in self.root.children if item.parent is self.root]
 
     def _connect(self, context: _Context) -> None:
         values, makers = self._index.values, context.makers

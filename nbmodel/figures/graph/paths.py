@@ -7,12 +7,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache, reduce
 from heapq import heappop, heappush
-from itertools import pairwise
-from os.path import commonprefix
+from itertools import pairwise, takewhile
+from typing import TypeVar
 
 from nbmodel.graph import Node
 
 Path = tuple[str, ...]
+T = TypeVar("T")
 
 DEEPEST = 12
 _TORCH_SCOPES = "pkg.torch.onnx.name_scopes"
@@ -27,19 +28,20 @@ def module_paths(nodes: Sequence[Node], needs: Sequence[Sequence[int]]) -> list[
     before = list(named)
     for place, path in enumerate(named):
         if path is None:
-            before[place] = reduce(_shared, [before[maker] for maker in needs[place]], None)
+            before[place] = reduce(shared_start, [before[maker] for maker in needs[place]], None)
     after = list(named)
     for place in reversed(range(len(nodes))):
         for maker in needs[place]:
             if named[maker] is None:
-                after[maker] = _shared(after[maker], after[place])
-    return [_shared(*pair) or () for pair in zip(before, after, strict=True)]
+                after[maker] = shared_start(after[maker], after[place])
+    return [shared_start(*pair) or () for pair in zip(before, after, strict=True)]
 
 
-def _shared(first: Path | None, second: Path | None) -> Path | None:
+def shared_start(first: tuple[T, ...] | None, second: tuple[T, ...] | None) -> tuple[T, ...] | None:
+    """What two paths begin with; None stands for any path."""
     if first is None or second is None or first == second:
         return second if first is None else first
-    return tuple(commonprefix([first, second]))
+    return tuple(a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False)))
 
 
 def _own_path(node: Node) -> Path | None:

@@ -12,7 +12,6 @@ from nbmodel.figures.graph.items import Item, Link
 from nbmodel.figures.graph.outline import Outline
 from nbmodel.figures.layout import Layout, Pin, Vertex, Wire, lay_out
 from nbmodel.graph import Graph
-from nbmodel.graph.prose import shape_text
 
 TITLE_SIZE = 12
 DETAIL_SIZE = 10.5
@@ -192,7 +191,7 @@ class Scene:
 
 
 def _node_width(graph: Graph) -> float:
-    """Room for a shape, judged by how the inputs are declared: symbols take more than numbers."""
-    shapes = ([d.dim_param or d.dim_value or "?" for d in value.type.tensor_type.shape.dim] for value in graph.inputs)
-    widest = max((text.width(shape_text([*shape, 1000]), DETAIL_SIZE) for shape in shapes), default=0)
-    return min(176, max(120, widest + 2 * INSET))
+    """Room for a shape, judged by how the inputs are declared: each free dimension after the first brings formulas."""
+    dims = (value.type.tensor_type.shape.dim[1:] for value in graph.inputs)
+    free = max((sum(dim.dim_value <= 0 for dim in shape) for shape in dims), default=0)
+    return (124, 144, 184)[min(free, 2)]

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 
 from nbmodel.graph.prose import shape_text
+
+Abbreviation = tuple[tuple[str, str], ...]
 
 # Hundredths of the font size, in Helvetica and its look-alikes, rounded up.
 _WIDTHS = {
@@ -50,25 +54,43 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else "\ufffd" for c in text)
 
 
-def fitted_shape(shape: Sequence[object] | None, room: float, size: float) -> str:
-    """A shape in which long names and formulas are cut short before any number is."""
-    return "?" if shape is None else _fitted_dims(tuple("?" if dim is None else str(dim) for dim in shape), room, size)
+def abbreviations(symbols: Iterable[str]) -> tuple[Abbreviation, ...]:
+    """Ever shorter names for a model's symbols, as in sequence_length, sequence, seq, s. No two get the same."""
+    names = sorted(set(symbols))
+    ways: list[Callable[[str], str]] = [
+        lambda name: name.partition("_")[0],
+        lambda name: name[:3],
+        lambda name: name[0],
+    ]
+    levels, short = [], {name: name for name in names}
+    for way in ways:
+        uses = Counter(map(way, names))
+        short |= {name: way(name) for name in names if way(name) and uses[way(name)] == 1}
+        levels.append(tuple(short.items()))
+    return tuple(levels)
 
 
 @lru_cache(maxsize=8192)
-def _fitted_dims(dims: tuple[str, ...], room: float, size: float) -> str:
-    if width(text := shape_text(dims), size) <= room:
-        return text
-    for most in range(24, -1, -1):
-        text = shape_text([dim if dim.isdigit() or len(dim) <= most + 1 else _cut(dim, most) for dim in dims])
-        if width(text, size) <= room:
-            return text
-    while len(dims) > 1 and width(text, size) > room:
-        dims = dims[:-1]
-        text = shape_text([*(dim if dim.isdigit() else "…" for dim in dims), "…"])
-    return text if width(text, size) <= room else "…"
+def fitted_shape(dims: tuple[str, ...], room: float, size: float, levels: tuple[Abbreviation, ...]) -> str:
+    """A shape in which symbols are abbreviated, and then formulas left out, before any number is."""
+    return next((text for text in _ever_shorter(dims, levels) if width(text, size) <= room), "…")
 
 
-def _cut(dim: str, most: int) -> str:
-    """Half a formula would read as another one."""
-    return f"{dim[:most].rstrip('_')}…" if dim.isidentifier() else "…"
+def _ever_shorter(dims: tuple[str, ...], levels: tuple[Abbreviation, ...]) -> Iterator[str]:
+    yield shape_text(dims)
+    short = list(dims)
+    for level in levels:
+        short = [_renamed(dim, dict(level)) for dim in dims]
+        yield shape_text(short).replace(" ", "")
+    # Half a formula would read as another one.
+    for longest in sorted(
+        {dim for dim in short if len(dim) > 1 and not dim.isdigit()}, key=lambda dim: (-len(dim), dim)
+    ):
+        short = ["…" if dim == longest else dim for dim in short]
+        yield shape_text(short).replace(" ", "")
+    for kept in reversed(range(1, len(short))):
+        yield shape_text([*short[:kept], "…"]).replace(" ", "")
+
+
+def _renamed(formula: str, names: dict[str, str]) -> str:
+    return re.sub(r"\w+", lambda word: names.get(word[0], word[0]), formula)

@@ -43,7 +43,7 @@ def _gap(layer: list[Vertex]) -> float:
 
 
 def _arrivals(vertex: Vertex) -> list[tuple[Step, float]]:
-    """Wires that meet at a box arrive side by side, in the order in which they come; one from straight above stays so."""
+    """Wires that meet at a box arrive side by side, in the order they come in; one from straight above stays so."""
     if vertex.role != "box" or len(vertex.above) < 2:
         return [(step, step.end) for step in vertex.above]
     steps = sorted(vertex.above, key=lambda step: step.upper.x + step.start)
