@@ -31,7 +31,8 @@ def _entries(panel: Panel, diff: Diff) -> h.Node:
             _differences(diff.changed[id]) if verb == "changed" else None,
         ]
 
-    reshaped = dict.fromkeys(diff.reshaped)
+    reshaped = diff.reshaped
+    following = [id for id in diff.changed if id in reshaped]
     changed = partial(entry, diff.b, "changed")
     return [
         h.p[h.b[diff.headline]],
@@ -40,7 +41,7 @@ def _entries(panel: Panel, diff: Diff) -> h.Node:
         listed(diff.removed, partial(entry, diff.a, "removed")),
         listed([id for id in diff.changed if id not in reshaped], changed),
         bool(reshaped)
-        and h.details[h.summary[f"{count(len(reshaped), 'node')} with only a new shape"], listed([*reshaped], changed)],
+        and h.details[h.summary[f"{count(len(reshaped), 'node')} with only a new shape"], listed(following, changed)],
     ]
 
 

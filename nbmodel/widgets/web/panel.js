@@ -34,12 +34,15 @@ function render({ model, el }) {
   const send = (form, submitter) => {
     model.send({ action: form.dataset.submit, fields: Object.fromEntries(new FormData(form, submitter)) });
   };
+  const alert = () => root.querySelector(".nbm-status[role=alert]");
   const draw = () => {
     const template = document.createElement("template");
     template.innerHTML = model.get("html");
-    const first = root.firstChild;
+    const [first, warned] = [root.firstChild, alert()];
     patchChildren(root, template.content);
     if (root.firstChild !== first) el.closest(".nbm-page")?.scrollTo(0, 0);
+    // The click that led to an error or a question may have been far below it.
+    if (!warned && el.closest(".nbmodel-workbench")?.matches(":hover")) alert()?.scrollIntoView({ block: "nearest" });
   };
 
   root.addEventListener("click", (event) => {
