@@ -17,8 +17,6 @@ MAX_ROWS = 8
 _STRETCHES = 3
 """How many stretches of working sizes are shown on each side of the current size."""
 _ROW_HEIGHT = 84
-_BUTTONS = ("zoom", "pan", "select", "lasso", "zoomin", "zoomout", "autoscale")
-"""Left out, since they would cover the first caption."""
 
 
 def sizes_figure(working: WorkingSizes) -> Figure:
@@ -30,7 +28,7 @@ def sizes_figure(working: WorkingSizes) -> Figure:
         note = _caption(repr(working).replace("**", ""), 0.5)
         return theme.figure(height=_ROW_HEIGHT, xaxis=hidden, yaxis=hidden, annotations=[note])
     traces: list[dict[str, Any]] = []
-    layout: dict[str, Any] = {"annotations": [], "modebar": {"remove": _BUTTONS}}
+    layout: dict[str, Any] = {"annotations": []}
     for row, rule in enumerate(rules):
         suffix, top, share = str(row + 1) if row else "", 1 - row / len(rules), 1 / len(rules)
         spans, view = _in_view(rule)
@@ -46,8 +44,8 @@ def sizes_figure(working: WorkingSizes) -> Figure:
         domain = [top - 0.68 * share, top - 0.34 * share]
         layout[f"yaxis{suffix}"] = {"domain": domain, "visible": False, "range": [-1, 1], "fixedrange": True}
         layout["annotations"].append(_caption(str(rule), top))
-    margin = {"l": 16, "r": 16, "t": 8, "b": 8}
-    return theme.figure(traces, height=_ROW_HEIGHT * len(rules) + 16, showlegend=False, margin=margin, **layout)
+    margin = {"l": 16, "r": 16, "t": 28, "b": 8}
+    return theme.figure(traces, height=_ROW_HEIGHT * len(rules) + 36, showlegend=False, margin=margin, **layout)
 
 
 def _ticks(spans: list[tuple[int, int]], end: float) -> dict[str, Any]:
