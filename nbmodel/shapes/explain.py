@@ -69,6 +69,17 @@ def explain(shapes: Shapes, key: str, axis: int | None) -> Explanation:
     return Explanation(title, tuple(steps), trace.stopped)
 
 
+def explain_step(shapes: Shapes, key: str) -> tuple[Step, ...]:
+    trace = _Trace(shapes)
+    for at, dim in enumerate(shapes[key].shape or ()):
+        if dim is not None:
+            trace.back(_Spot(key, "shape", at))
+    maker = shapes.graph.index.producer(key)
+    if maker and maker.id in shapes.gaps and _is_open(shapes[key]):
+        trace.find_stop(key, None)
+    return tuple(trace.steps)
+
+
 def _size(dim: object) -> str:
     return "unknown" if dim is None else str(dim)
 
@@ -91,7 +102,7 @@ class _Trace:
             if self._read(spot) is None:
                 self.find_stop(spot.key, spot.at if spot.field == "shape" else None)
                 continue
-            fresh = set(self._back(spot)) - seen
+            fresh = set(self.back(spot)) - seen
             seen |= fresh
             todo += sorted(fresh)
 
@@ -99,7 +110,7 @@ class _Trace:
         maker = self._index.producer(spot.key)
         self.steps.append(Step(maker.id if maker else None, spot.key, spot.at if spot.field == "shape" else None, text))
 
-    def _back(self, spot: _Spot) -> list[_Spot]:
+    def back(self, spot: _Spot) -> list[_Spot]:
         """Note how a size is made, and give the sizes that it is made from."""
         value, size = self._index.values[spot.key], self._read(spot)
         node = value.producer

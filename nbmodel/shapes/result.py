@@ -12,7 +12,7 @@ from nbmodel.shapes.formula import Dim, Formula
 from nbmodel.shapes.tensor import Tensor
 
 if TYPE_CHECKING:
-    from nbmodel.shapes.explain import Explanation
+    from nbmodel.shapes.explain import Explanation, Step
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,12 @@ class Shapes(Mapping[str, Tensor]):
         if key not in self:
             raise unknown("value", key, self)
         return explain(self, key, axis)
+
+    def explain_step(self, key: str) -> tuple[Step, ...]:
+        """The last link of `explain`: what the node that makes `key` does to its shape."""
+        from nbmodel.shapes.explain import explain_step
+
+        return explain_step(self, key)
 
     def to_dict(self) -> dict[str, Any]:
         values = self.graph.index.values

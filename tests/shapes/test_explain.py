@@ -19,6 +19,13 @@ def test_a_dimension_is_followed_through_the_nodes_that_change_it():
     assert explanation.stopped is None
 
 
+def test_one_step_shows_only_what_its_own_node_does():
+    text = "g (float[2,3] x) => (y) { a = Concat<axis=0>(x, x) b = Concat<axis=1>(a, a) y = Relu(b) }"
+    shapes = infer(snapshot(text))
+    assert [(step.axis, step.text[-10:]) for step in shapes.explain_step("b")] == [(1, "3 + 3 = 6.")]
+    assert shapes.explain_step("y") == ()
+
+
 def test_a_computed_shape_is_followed_through_its_arithmetic():
     text = """g (float[2,12] x) => (y) {
         s = Shape<start=1>(x)  [half] h = Div(s, two)  t = Concat<axis=0>(rest, h)  y = Reshape(x, t) }"""
