@@ -12,7 +12,8 @@ from nbmodel.graph.prose import quoted
 HEAD = 1 << 16
 """The bytes that are looked at."""
 _STARTS = {
-    "json": r"\s*\{\s*[\"'}]",
+    # JSON has no comments, but one that a user put in should get JSON's own syntax error.
+    "json": r"(\s|//.*\n)*+\{\s*[\"'}]",
     "nnvm": r"\s*Graph\s*\(",
     # Location aliases and comments may come first, and can be longer than the head.
     "mlir": r'\s*(//|#\w+\s*=|"?(builtin\.)?module\b|"?func(\.func)?"?[\s(])',

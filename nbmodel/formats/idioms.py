@@ -107,6 +107,18 @@ def one_hot(b: Builder, positions: str, depth: int, on: Operand, off: Operand) -
     return b.op("Where", hit, on, off)
 
 
+def adds_stray_window(size: int | None, kernel: int, stride: int, before: int, after: int) -> bool:
+    """Whether rounding up may add a window that starts past the input. ONNX drops it; MXNet and NNVM keep it."""
+    overhang = stride - 1 if size is None else -(size + before + after - kernel) % stride
+    return overhang + after >= kernel
+
+
+def padded_to_round_up(b: Builder, x: str, pads: Sequence[int], strides: Sequence[int], fill: np.ndarray) -> str:
+    """Padding the end by one less than the stride makes rounding down give every window that rounding up gives."""
+    ends = [pad + stride - 1 for pad, stride in zip(pads[len(strides) :], strides, strict=True)]
+    return b.op("Pad", x, [0, 0, *pads[: len(strides)], 0, 0, *ends], fill)
+
+
 def summed(b: Builder, parts: Sequence[str]) -> str:
     total, *others = parts
     for other in others:

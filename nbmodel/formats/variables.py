@@ -18,7 +18,8 @@ from nbmodel.graph.weights import Source
 
 DTYPES = ("float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool")
 """By the number that both formats give them."""
-_PARAMETER_NAME = re.compile(r"(weights?|kernel|bias(es)?|gamma|beta|mean|var(iance)?|scale|offset|parameters)$", re.I)
+_PARAMETER_WORDS = r"weights?|kernel|bias(es)?|gamma|beta|mean|var(iance)?|scale|offset|parameters|[_/.][wb]"
+_PARAMETER_NAME = re.compile(rf"({_PARAMETER_WORDS})[_\d]*$", re.I)
 Shape = Sequence[int | None]
 
 

@@ -80,6 +80,14 @@ def test_inception_bn_fails_at_the_concat_because_of_the_first_pool(tmp_path):
     assert "fix-gamma" in {finding.code for finding in model.findings}
 
 
+def test_the_padded_workaround_differs_from_the_repaired_inception_bn(tmp_path):
+    original, padded = (opened(named(f"mxnet/inception_bn_{kind}"), tmp_path)[1] for kind in ("original", "padded"))
+    report = nbmodel.compare(
+        original.repair(), padded.repair(), {"data": np.load(named("mxnet/inception_bn_padded") / "io.npz")["in:data"]}
+    )
+    assert report.verdict == "different"
+
+
 def test_deeplabcut_folds_into_dilated_convolutions(tmp_path):
     folder = named("tfjs/deeplabcut_resnet101")
     folded = opened(folder, tmp_path)[1].repair().apply("fold-dilations")

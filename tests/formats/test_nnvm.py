@@ -33,6 +33,11 @@ def test_without_sizes_the_layout_of_the_input_is_still_known():
             "avg_pool2d(%x, pool_size='(6, 6)', padding='(1,)', count_include_pad='True')",
             X.sum((2, 3), keepdims=True) / 36,
         ),
+        (
+            "max_pool2d(%x, pool_size='(1, 1)', strides='(2, 2)', ceil_mode='True')",
+            np.pad(X[..., ::2, ::2], ((0, 0), (0, 0), (0, 1), (0, 1)), constant_values=np.finfo("f").min),
+        ),
+        ("full_like(%x, fill_value='2')", np.full_like(X, 2)),
         ("global_max_pool2d(%x, layout='NHWC')", X.max((1, 2), keepdims=True)),
         ("leaky_relu(%x)", np.maximum(X, X / 4)),
         ("__rsub_scalar__(%x, scalar='2')", 2 - X),
@@ -54,8 +59,13 @@ def test_operator(call, expected):
     np.testing.assert_allclose(run(model.to_proto(), {"x": X})["1"], expected, atol=1e-6, strict=True)
 
 
+def test_a_bias_gets_its_length_through_a_reshape():
+    text = b"Graph(%x, %fc_b) {\n %2 = reshape(%fc_b, shape='(1, -1, 1, 1)')\n %3 = broadcast_add(%x, %2)\n ret %3\n}"
+    assert nbmodel.load(text, {"x": X.shape}).weight("fc_b").shape == (2,)
+
+
 def test_an_opaque_operator_keeps_its_written_shape():
-    text = b"Graph(%x) {\n %x, shape=[1,3], dtype=2\n %1 = tvm_op(%x), shape=[1,8], dtype=4\n %2 = copy(%1)\n ret %2\n}"
+    text = b"Graph(%x) {\n %x, shape=[1,3], dtype=2\n %1 = tvm_op(%x), shape=(1,8), dtype=4\n %2 = copy(%1)\n ret %2\n}"
     model = nbmodel.load(text)
     assert (str(model.shapes["x"]), str(model.shapes["2"])) == ("float16 1×3", "int32 1×8")
 

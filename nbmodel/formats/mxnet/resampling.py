@@ -87,6 +87,22 @@ def bilinear_sampler(b: Builder, n: Foreign) -> str:
     return b.op("GridSample", n.x, channels_last(b, n.inputs[1], 4), align_corners=1)
 
 
+@RULES.on("GridGenerator", "SpatialTransformer")
+def affine_grid(b: Builder, n: Foreign) -> str:
+    n.ignore("cudnn_off")
+    n.require(transform_type="affine", sampler_type="bilinear")
+    height, width = n.ints("target_shape")
+
+    def make() -> np.ndarray:
+        x, y = np.meshgrid(np.linspace(-1, 1, width), np.linspace(-1, 1, height))
+        return np.stack([x, y, np.ones_like(x)])
+
+    points = b.lazy(b.fresh(f"{n.name}/points"), b.dtype(n.x), [3, height * width], make)
+    moved = b.op("MatMul", b.op("Reshape", n.inputs[-1], [-1, 2, 3]), points)
+    grid = b.op("Reshape", moved, [-1, 2, height, width])
+    return grid if n.op == "GridGenerator" else b.op("GridSample", n.x, channels_last(b, grid, 4), align_corners=1)
+
+
 @RULES.on("ROIPooling")
 def roi_pooling(b: Builder, n: Foreign) -> str:
     b.suggest(n.inputs[1], [None, 5], n.x)

@@ -29,7 +29,8 @@ def parse_symbol(document: dict[str, Any]) -> Symbol:
 
     def value(entry: list[int], reader: int) -> str:
         at, result = entry[:2]
-        if not (0 <= at < reader and 0 <= result < (1 if nodes[at]["op"] == "null" else MAX_COUNT)):
+        numbers = isinstance(at, int) and isinstance(result, int)
+        if not (numbers and 0 <= at < reader and 0 <= result < (1 if nodes[at]["op"] == "null" else MAX_COUNT)):
             raise ValueError(f"node {reader} reads {entry}, which no earlier node makes")
         results[at] = max(results[at], result + 1)
         return _result(names[at], result)
@@ -51,7 +52,7 @@ def parse_symbol(document: dict[str, Any]) -> Symbol:
 
 def _names(nodes: list[dict[str, Any]]) -> list[str]:
     """Gluon gives many operators one name. Variables keep theirs, since weights are matched by it."""
-    if any(node["op"] == "null" and node["name"] == "" for node in nodes):
+    if any(node["op"] == "null" and not node["name"] for node in nodes):
         raise ValueError("a variable has no name")
     fresh = Names(str(node["name"]) for node in nodes if node["op"] == "null").fresh
     return [str(node["name"]) if node["op"] == "null" else fresh(str(node["name"] or node["op"])) for node in nodes]

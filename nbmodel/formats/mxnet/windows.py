@@ -9,7 +9,7 @@ import numpy as np
 
 from nbmodel.formats.builder import Rules
 from nbmodel.formats.foreign import Foreign, UnsupportedError
-from nbmodel.formats.idioms import channels_first, in_layout, number
+from nbmodel.formats.idioms import adds_stray_window, channels_first, in_layout, number, padded_to_round_up
 from nbmodel.formats.variables import VariableBuilder as Builder
 
 RULES = Rules()
@@ -34,8 +34,8 @@ class _Window:
     def rank(self) -> int:
         return len(self.kernel) + 2
 
-    def attrs(self, pads: list[int] | None = None) -> dict[str, list[int]]:
-        return {"kernel_shape": self.kernel, "strides": self.strides, "pads": pads or self.pads * 2}
+    def attrs(self) -> dict[str, list[int]]:
+        return {"kernel_shape": self.kernel, "strides": self.strides, "pads": self.pads * 2}
 
 
 def _bias(b: Builder, n: Foreign, no_bias: bool) -> list[str]:
@@ -93,13 +93,13 @@ def _pool(b: Builder, n: Foreign, x: str, kind: str, window: _Window) -> str:
     full = n.choice("pooling_convention", {"valid": False, "full": True}, "valid")
     op = "MaxPool" if kind == "max" else "AveragePool"
     pads, counted = window.pads, kind != "max" and any(window.pads) and n.get("count_include_pad", True)
-    unpadded = window.attrs([0] * 2 * len(pads))
-    stray = full and _has_stray_window(b, n, window)
+    unpadded = {"kernel_shape": window.kernel, "strides": window.strides}
+    sizes = [b.known_size(n.x, axis + 2 - window.channels_last) for axis in range(len(pads))]
+    stray = full and any(map(adds_stray_window, sizes, window.kernel, window.strides, pads, pads))
     if kind == "sum" or (n.op == "Pooling_v1" and (any(pads) or full)) or (stray and kind == "max"):
-        # Padding the end by one less than the stride makes rounding down give what rounding up gave.
-        ends = [pad + (stride - 1) * full for pad, stride in zip(pads, window.strides, strict=True)]
-        fill = np.finfo(b.dtype(n.x)).min if kind == "max" and n.op == "Pooling" else 0
-        pooled = b.op(op, b.op("Pad", x, [0, 0, *pads, 0, 0, *ends], number(b, n.x, fill)), **unpadded)
+        fill = number(b, n.x, np.finfo(b.dtype(n.x)).min if kind == "max" and n.op == "Pooling" else 0)
+        padded = padded_to_round_up(b, x, pads * 2, window.strides if full else [1] * len(pads), fill)
+        pooled = b.op(op, padded, **unpadded)
         return b.op("Mul", pooled, number(b, n.x, math.prod(window.kernel))) if kind == "sum" else pooled
     if counted and full and max(window.strides) > 1:
         # The declared padding counts, and the overhang of the last window does not.
@@ -107,13 +107,3 @@ def _pool(b: Builder, n: Foreign, x: str, kind: str, window: _Window) -> str:
     if stray:
         raise UnsupportedError("its last window can lie outside the input, where MXNet divides by zero")
     return b.op(op, x, ceil_mode=int(full) or None, count_include_pad=int(counted) or None, **window.attrs())
-
-
-def _has_stray_window(b: Builder, n: Foreign, window: _Window) -> bool:
-    """Whether rounding up may add a window that starts past the input. MXNet keeps it, and ONNX does not."""
-    for axis, (kernel, stride, pad) in enumerate(zip(window.kernel, window.strides, window.pads, strict=True)):
-        size = b.known_size(n.x, axis + (1 if window.channels_last else 2))
-        overhang = stride - 1 if size is None else -(size + 2 * pad - kernel) % stride
-        if overhang + pad >= kernel:
-            return True
-    return False

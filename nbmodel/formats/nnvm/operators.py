@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from nbmodel.formats import idioms
 from nbmodel.formats.builder import Rules
 from nbmodel.formats.foreign import Foreign, UnsupportedError
@@ -88,11 +90,19 @@ def convolution(b: Builder, n: Foreign) -> str:
 
 @RULES.on("max_pool2d", "avg_pool2d")
 def pool(b: Builder, n: Foreign) -> str:
-    attrs = _window(n, "pool_size") | {"ceil_mode": int(n.get("ceil_mode", False)) or None}
-    if n.op == "avg_pool2d":
-        attrs["count_include_pad"] = int(n.get("count_include_pad", False)) or None
+    attrs, last, up = _window(n, "pool_size"), _is_last(n), n.get("ceil_mode", False)
     op = "MaxPool" if n.op == "max_pool2d" else "AveragePool"
-    return in_layout(b, n.x, 4, _is_last(n), lambda x: b.op(op, x, **attrs))
+    counted = op == "AveragePool" and n.get("count_include_pad", False)
+    kernel, strides, pads = attrs.values()
+    sizes = [b.known_size(n.x, axis - last) for axis in (2, 3)]
+    stray = up and any(map(idioms.adds_stray_window, sizes, kernel, strides, pads[:2], pads[2:]))
+    if not (stray or (up and counted)):
+        attrs |= {"ceil_mode": int(up) or None, "count_include_pad": int(counted) or None}
+        return in_layout(b, n.x, 4, last, lambda x: b.op(op, x, **attrs))
+    if op == "AveragePool" and not counted:
+        raise UnsupportedError("its last window can lie outside the input, where there is nothing to average")
+    fill, attrs["pads"] = number(b, n.x, 0 if counted else np.finfo(b.dtype(n.x)).min), None
+    return in_layout(b, n.x, 4, last, lambda x: b.op(op, idioms.padded_to_round_up(b, x, pads, strides, fill), **attrs))
 
 
 @RULES.on("global_max_pool2d", "global_avg_pool2d")
@@ -145,6 +155,14 @@ def split(b: Builder, n: Foreign) -> list[str]:
     if isinstance(where, int):
         return idioms.split(b, n.x, axis, n.count("indices_or_sections"))
     return tensors.split_at(b, n.x, axis, [0, *where])
+
+
+@RULES.on("full", "zeros", "ones", "full_like")
+def full(b: Builder, n: Foreign) -> str:
+    value = n.get("fill_value") if n.op.startswith("full") else n.op == "ones"
+    if n.op == "full_like":
+        return idioms.filled(b, b.op("Shape", n.x), number(b, n.x, value))
+    return idioms.filled(b, n.ints("shape"), np.array(value, _dtype(n, "float32")))
 
 
 @RULES.on("take")

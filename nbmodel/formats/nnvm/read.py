@@ -53,6 +53,8 @@ def _view(b: VariableBuilder, n: Foreign) -> list[int | None] | None:
                 return [int(axis) for axis in n.attrs["axes"]]
             if n.op == "expand_dims" and n.attrs["axis"] == 1 and n.attrs.get("num_newaxis", 1) < 8:
                 return [0, *[None] * n.attrs.get("num_newaxis", 1)]
+            if n.op == "reshape" and sum(size != 1 for size in n.attrs["shape"]) == 1 and b.seems_learned(n.x):
+                return [None if size == 1 else 0 for size in n.attrs["shape"]]
     return None
 
 

@@ -150,6 +150,13 @@ def sparse_to_dense(b: Builder, n: Foreign) -> str:
     return b.op("ScatterND", idioms.filled(b, longs(b, shape), default), rows, updates)
 
 
+@RULES.on("LinSpace")
+def linspace(b: Builder, n: Foreign) -> str:
+    (start, stop, _), (length,) = n.inputs, b.ints(n.inputs[2])
+    step = b.op("Div", b.op("Sub", stop, start), number(b, start, max(1, length - 1)))
+    return b.op("Add", start, b.op("Mul", cast(b, idioms.counting(b, np.array(length, np.int64)), "float32"), step))
+
+
 @RULES.on("OneHot")
 def one_hot(b: Builder, n: Foreign) -> str:
     n.require(axis=-1)

@@ -58,6 +58,8 @@ def _operator(node: dict[str, Any], inputs: list[str], results: int) -> Foreign:
         for key, value in written.items()
         if not (key.startswith("_") or key in _NO_EFFECT or key in _OPERAND_TYPES)
     }
+    parts = attrs.get("num_split", attrs.get("num"))
+    results = max(results, parts) if isinstance(parts, int) and parts <= MAX_COUNT else results
     return Foreign(name, op, inputs, [name, *(f"{name}:{at}" for at in range(1, results))], attrs, written)
 
 

@@ -167,6 +167,8 @@ for size in (1, (7, 3), 4):
 case("Crop", IMAGE, (1, 1, 2, 3), num_args=2, offset=(1, 2))
 case("Crop", IMAGE, num_args=1, h_w=(2, 3), center_crop=True)
 case("BilinearSampler", (1, 2, 3, 4), (1, 2, 3, 3))
+case("GridGenerator", (2, 6), transform_type="affine", target_shape=(2, 3))
+case("SpatialTransformer", IMAGE, (2, 6), transform_type="affine", sampler_type="bilinear", target_shape=(3, 4))
 REGIONS = [[0, 1, 1, 9, 8], [1, 0.4, 2, 5, 11]]
 case("ROIPooling", IMAGE, REGIONS, pooled_size=(2, 2), spatial_scale=0.5)
 case("_contrib_ROIAlign", IMAGE, REGIONS, pooled_size=(2, 2), spatial_scale=0.5, sample_ratio=2)
