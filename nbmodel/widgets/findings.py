@@ -40,7 +40,8 @@ class FindingsPanel(Panel):
         notes = [finding for finding in findings if finding.severity == "note"]
         repairable = sum(any(repair.recommended for repair in finding.repairs) for finding in faults[:MAX_SEARCHED])
         return h.div(".nbm-body")[
-            repairable > 1 and h.p[self.button("Apply all recommended repairs", self._repair_all, look="primary")],
+            repairable > 1
+            and h.p(".nbm-lead")[self.button("Apply all recommended repairs", self._repair_all, look="primary")],
             listed(faults, self._finding, MAX_SEARCHED) if faults else self._all_clear(),
             bool(notes) and self.later("Trying what the notes offer…", notes, partial(_tried, notes), self._notes),
             self._error_box(),
@@ -58,9 +59,10 @@ class FindingsPanel(Panel):
         if not self.state.checked:
             return self._waiting("Asking onnx.checker and onnxruntime…")
         onward = "See the comparison below, then save." if self.state.model.steps else "Tools has more to offer."
+        passed = "The model passes nbmodel's checks, onnx.checker and loading in onnxruntime."
         return h.div(".nbm-card.nbm-fine")[
             h.h3["No problems found"],
-            hint(f"The model passes nbmodel's checks, onnx.checker and loading in onnxruntime. {onward}"),
+            hint(passed if self._alone else f"{passed} {onward}"),
             h.p[self.button("Run it and look for failures and NaNs", self._run)],
         ]
 

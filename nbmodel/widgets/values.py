@@ -15,7 +15,7 @@ from nbmodel.graph.prose import mention
 from nbmodel.widgets.panel import Panel
 
 if TYPE_CHECKING:
-    from nbmodel.shapes.explain import Explanation
+    from nbmodel.shapes.explain import Explanation, Step
 
 _SPELLED_OUT = 12
 """A tensor of at most this many values is shown as it is."""
@@ -98,13 +98,12 @@ class ValueViews:
         if not key or self.state.shapes is None:
             return None
 
-        def own_steps(explanation: Explanation) -> h.Node:
-            subject = f"{mention(model.snapshot, node)} "
-            texts = [step.text.removeprefix(subject) for step in explanation.steps if step.node == node.id]
+        def show(steps: tuple[Step, ...]) -> h.Node:
+            texts = [step.text.removeprefix(f"{mention(model.snapshot, node)} ") for step in steps]
             lines = listed(texts, lambda text: h.div[prose(text[0].upper() + text[1:], self.panel.named)])
             return [lines, hint("Click a dimension to trace it in the graph.")]
 
-        return self.panel.later("Working out how the shape came about…", key, lambda: model.explain(key), own_steps)
+        return self.panel.later("Working out the shape…", key, lambda: model.shapes.explain_step(key), show)
 
     def _read_weight(self, key: str) -> None:
         self._read = key

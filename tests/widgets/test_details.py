@@ -84,6 +84,10 @@ def test_a_second_click_on_a_button_of_the_previous_model_does_nothing():
     assert (len(panel.state.model.steps), panel.state.error) == (1, "")
 
 
+def test_a_node_shows_its_own_arithmetic():
+    assert "Makes axis 2: ceil((8 - 3) / 2) + 1 = 4." in text(details("pool"))
+
+
 def test_a_dimension_is_explained_and_its_chain_is_lit():
     panel = details("act")
     click(panel, "4", nth=-1)

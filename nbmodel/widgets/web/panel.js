@@ -49,7 +49,7 @@ function render({ model, el }) {
     const button = event.target.closest("button");
     if (button?.dataset.click) model.send({ action: button.dataset.click, fields: {} });
     if (button?.dataset.reveal) {
-      el.closest(".nbmodel-workbench").querySelector(button.dataset.reveal).scrollIntoView({ behavior: "smooth" });
+      el.closest(".nbmodel-workbench")?.querySelector(button.dataset.reveal)?.scrollIntoView({ behavior: "smooth" });
     }
   });
   root.addEventListener("change", ({ target: { form } }) => {
