@@ -154,7 +154,7 @@ class _Matching:
             [(family(node), self._print(graph, node)[1]) for node in nodes]
             for graph, nodes in ((self.a, left), (self.b, right))
         ]
-        for start, other, size in SequenceMatcher(None, *signs, autojunk=False).get_matching_blocks():
+        for start, other, size in SequenceMatcher(None, signs[0], signs[1], autojunk=False).get_matching_blocks():
             for x, y in zip(left[start : start + size], right[other : other + size], strict=True):
                 if self._near_partners(x, y):
                     self._pair(x, y)

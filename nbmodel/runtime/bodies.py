@@ -12,8 +12,9 @@ import numpy as np
 from nbmodel.graph import MAIN, Graph, NbmodelError, Node, Scope
 from nbmodel.graph.prose import mention
 from nbmodel.runtime.messages import Refusal, Settings
+from nbmodel.runtime.parts import input_types, needed_nodes, part, type_of, with_labels
 from nbmodel.runtime.process import Worker, plain_words
-from nbmodel.runtime.programs import Program, input_types, needed_nodes, part, type_of, with_labels
+from nbmodel.runtime.programs import Program
 
 MAX_ITERATIONS = 64
 """How many runs of a body are looked at."""

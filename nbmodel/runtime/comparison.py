@@ -31,7 +31,7 @@ from nbmodel.runtime.process import StoppedError, Worker, lease, plain_words
 from nbmodel.runtime.programs import Program
 from nbmodel.runtime.randomness import random_nodes, seeded
 from nbmodel.runtime.report import Failure, Report, Skipped, Verdict, View
-from nbmodel.runtime.samples import Inputs, Sample
+from nbmodel.runtime.samples import Inputs, Sample, list_samples
 from nbmodel.runtime.stages import TAP_BYTES, UntappableError
 from nbmodel.runtime.tally import Tally
 from nbmodel.runtime.verdict import judge, output_notes, what_was_computed
@@ -63,7 +63,7 @@ def compare(
         if number is not None and not (isinstance(number, Real) and 0 <= number < math.inf):
             raise NbmodelError(f"`{name}` is {number!r}. Give a number that is 0 or more.")
     with lease(stop, timeout) as worker:
-        feeder = Feeder(seeded(a, b), inputs, _both(preprocess), state)
+        feeder = Feeder(seeded(a, b), list_samples(inputs), _both(preprocess), state)
         tolerance = Tolerance(rtol, atol, _precision(a, b))
         partners = pair_names(*([value.name for value in graph.main.outputs] for graph in (a, b)))
         names = class_names(labels, (b, a))
@@ -135,7 +135,7 @@ class _Comparison:
         rest = [*opening.rest, *self._feeder.probes(opening.prepared.sample)]
         job, outcome = self._begin(opening.prepared, opening.programs, opening.results, layers, memory)
         # A user's function need not be safe to call from two threads.
-        threads = 1 if any(map(callable, self._feeder.preprocess)) else min(_PHOTOS_AHEAD, os.cpu_count() or 1)
+        threads = 1 if any(map(callable, self._feeder.photos.preprocess)) else min(_PHOTOS_AHEAD, os.cpu_count() or 1)
         decoder = ThreadPoolExecutor(threads)
         try:
             self._take(opening.prepared, outcome)
@@ -235,7 +235,8 @@ class _Comparison:
     def _isolate(self) -> None:
         try:
             if self._study:
-                self._study.isolate(self._worker, self._judged()[0] in (Verdict.IDENTICAL, Verdict.CLOSE))
+                agree = self._judged()[0] in (Verdict.IDENTICAL, Verdict.CLOSE)
+                self._study.isolate(self._worker, agree, self._both_ran)
         except UntappableError as error:
             self._worker.notes.append(
                 f"B's nodes could not be run on A's tensors, so added errors are unknown: {error}"
@@ -276,7 +277,7 @@ class _Comparison:
             examples=tuple(tally.examples),
             views=dict(tally.views),
             labels=tally.labels,
-            preprocess=(feeder.preprocess[0], feeder.preprocess[1]),
+            preprocess=(feeder.photos.preprocess[0], feeder.photos.preprocess[1]),
             sizes=tuple(map(dict, tally.sizes)),
             recurrent=feeder.state,
             failures=(a.failure, b.failure),

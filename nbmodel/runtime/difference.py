@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 ROUNDING = {"float64": 1e-9, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
 """The default relative tolerance of each type. Every other type must match exactly."""
-_BLOCK = 1 << 16
+_BLOCK = 1 << 17
 """Elements reduced at a time: both blocks and their difference stay in the processor's cache."""
 
 
@@ -32,7 +33,7 @@ class Tolerance:
         return own and max(own, ROUNDING[self.precision])
 
     def bounds(self, a: np.ndarray, other: np.dtype) -> tuple[float, float]:
-        rounding = self.rounding(str(a.dtype), str(other))
+        rounding = self.rounding(type_name(a.dtype), type_name(other))
         rtol = rounding if self.rtol is None else self.rtol
         return rtol, (min(rtol, rounding) * _typical(a) if self.atol is None else self.atol)
 
@@ -81,8 +82,11 @@ class Difference:
         return -20 * math.log10(self.relative) if self.relative else math.inf
 
     def __add__(self, other: Difference) -> Difference:
-        return replace(
-            other if other.max_abs > self.max_abs else self,
+        worse = other if other.max_abs > self.max_abs else self
+        return Difference(
+            shapes=worse.shapes,
+            dtypes=worse.dtypes,
+            max_abs=worse.max_abs,
             differs=self.differs or other.differs,
             count=self.count + other.count,
             noise=self.noise + other.noise,
@@ -108,15 +112,21 @@ def as_array(value: Any) -> np.ndarray:
 def measure(a: Any, b: Any, tolerance: Tolerance) -> Difference:
     same_parts = _parts(a) == _parts(b)
     a, b = as_array(a), as_array(b)
-    blank = Difference(shapes=(a.shape, b.shape), dtypes=(a.dtype.name, b.dtype.name))
-    is_text = [array.dtype.kind in "OUS" for array in (a, b)]
-    if a.shape != b.shape or not same_parts or is_text[0] != is_text[1]:
-        return replace(blank, max_abs=math.inf, differs=True)
-    if is_text[0]:
+    described = partial(Difference, shapes=(a.shape, b.shape), dtypes=(type_name(a.dtype), type_name(b.dtype)))
+    is_text = a.dtype.kind in "OUS"
+    if a.shape != b.shape or not same_parts or is_text != (b.dtype.kind in "OUS"):
+        return described(max_abs=math.inf, differs=True)
+    if is_text:
         wrong = int(np.count_nonzero(a != b))
-        return replace(blank, max_abs=float(wrong > 0), differs=wrong > 0, count=a.size, noise=wrong)
+        return described(max_abs=float(wrong > 0), differs=wrong > 0, count=a.size, noise=wrong)
     with np.errstate(all="ignore"):
-        return _numbers(a.ravel(), b.ravel(), tolerance, blank) if a.size else blank
+        return described(**_numbers(a.ravel(), b.ravel(), tolerance)) if a.size else described()
+
+
+@cache
+def type_name(dtype: np.dtype) -> str:
+    """NumPy works a name out anew each time, which takes longer than comparing two small tensors."""
+    return dtype.name
 
 
 def _parts(value: Any) -> Any:
@@ -126,29 +136,28 @@ def _parts(value: Any) -> Any:
     return sorted(value) if isinstance(value, dict) else None
 
 
-def _numbers(a: np.ndarray, b: np.ndarray, tolerance: Tolerance, blank: Difference) -> Difference:
-    sums = np.zeros(8)
+def _numbers(a: np.ndarray, b: np.ndarray, tolerance: Tolerance) -> dict[str, Any]:
+    blocks = []
     largest, differs, bounds = 0.0, False, None
     for start in range(0, a.size, _BLOCK):
         x, y = a[start : start + _BLOCK], b[start : start + _BLOCK]
-        x, gap, block = _plain_block(x, y) or _careful_block(x, y)
-        sums += block
-        peak = float(np.abs(gap, out=gap).max(initial=0))
+        x, gap, sums = _plain_block(x, y) or _careful_block(x, y)
+        blocks.append(sums)
+        peak = float(max(gap.max(), -gap.min()))
         largest = max(largest, peak)
         if peak and not differs:
             rtol, atol = bounds = bounds or tolerance.bounds(a, b.dtype)
-            differs = peak > atol and bool((gap > atol + rtol * np.abs(x)).any())
-    count, noise, energy_a, energy_b, nan_a, nan_b, infinite_a, infinite_b = sums.tolist()
-    return replace(
-        blank,
-        max_abs=largest,
-        differs=differs or math.isinf(largest),
-        count=int(count),
-        noise=noise,
-        energies=(energy_a, energy_b),
-        nans=(int(nan_a), int(nan_b)),
-        infinities=(int(infinite_a), int(infinite_b)),
-    )
+            differs = peak > atol and bool((np.abs(gap) > atol + rtol * np.abs(x)).any())
+    count, noise, energy_a, energy_b, nan_a, nan_b, infinite_a, infinite_b = map(sum, zip(*blocks, strict=True))
+    return {
+        "max_abs": largest,
+        "differs": differs or math.isinf(largest),
+        "count": int(count),
+        "noise": float(noise),
+        "energies": (float(energy_a), float(energy_b)),
+        "nans": (int(nan_a), int(nan_b)),
+        "infinities": (int(infinite_a), int(infinite_b)),
+    }
 
 
 _Block = tuple[np.ndarray, np.ndarray, tuple[float, ...]]
@@ -184,6 +193,8 @@ def _careful_block(x: np.ndarray, y: np.ndarray) -> _Block:
 def _typical(a: np.ndarray) -> float:
     """The size of a tensor's ordinary elements. Zeros and the huge values that stand for a mask do not count."""
     # An odd step does not keep hitting the same column or channel.
-    sizes = np.abs(a[:: a.size // 1024 | 1].astype(np.float64))
+    sizes = np.abs(a[:: a.size // 256 | 1].astype(np.float64))
     sizes = np.sort(sizes[(sizes > 0) & (sizes < 1e30)])
+    if not sizes.size and a.size > 256:  # A sparse tensor.
+        sizes = np.sort(np.abs(a[np.flatnonzero((a != 0) & (np.abs(a) < 1e30))[:256]].astype(np.float64)))
     return float(sizes[sizes.size * 3 // 4]) if sizes.size else 0.0

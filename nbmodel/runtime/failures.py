@@ -10,8 +10,9 @@ from onnx import TensorProto
 
 from nbmodel.graph import MAIN, Graph, Node
 from nbmodel.runtime.messages import Feed, Refusal, Settings
+from nbmodel.runtime.parts import input_types, named_nodes, part, with_labels
 from nbmodel.runtime.process import Worker, gist, plain_words
-from nbmodel.runtime.programs import Program, input_types, named_nodes, part, with_labels
+from nbmodel.runtime.programs import Program
 from nbmodel.runtime.report import Failure
 
 MAX_FAULTS = 8

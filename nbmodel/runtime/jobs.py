@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 
 from nbmodel.graph import NbmodelError
 from nbmodel.runtime.difference import Tolerance
-from nbmodel.runtime.messages import Feed, Pair, Refusal
+from nbmodel.runtime.messages import Feed, Pair, Reading, Refusal
 from nbmodel.runtime.process import Worker, lease
 from nbmodel.runtime.programs import Program
-from nbmodel.runtime.stages import Reading, Stage, UntappableError, read_stages
+from nbmodel.runtime.stages import Stage, UntappableError, read_stages
 
 SAMPLES_A_TASK = 4
 TASKS_IN_FLIGHT = 16
@@ -47,9 +47,7 @@ class Job:
         if not self.stages or any(isinstance(result, Refusal) for result in results):
             return Outcome(results)
         try:
-            return Outcome(
-                results, worker.retrying(lambda: read_stages(worker, self.stages, feeds, self.tolerance, {}))
-            )
+            return Outcome(results, read_stages(worker, self.stages, feeds, self.tolerance))
         except UntappableError as error:
             return Outcome(results, notes=(f"The layers could not be tapped on every sample: {error}",))
 

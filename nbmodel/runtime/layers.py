@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,17 +13,16 @@ import numpy as np
 from nbmodel.graph import Graph, Node
 from nbmodel.graph.matching import match_nodes, varying
 from nbmodel.runtime.difference import Difference, Tolerance
-from nbmodel.runtime.messages import Feed, Pair, Settings
+from nbmodel.runtime.messages import Feed, Pair, Reading, Settings
 from nbmodel.runtime.pairing import candidates, choose, tappable
+from nbmodel.runtime.parts import needed_nodes
 from nbmodel.runtime.process import Worker
-from nbmodel.runtime.programs import needed_nodes
+from nbmodel.runtime.quantization import MAX_RANKED, Nudger, loses_bits, worst_count
 from nbmodel.runtime.report import Layer
-from nbmodel.runtime.stages import Plan, Reading, read_stages
+from nbmodel.runtime.stages import Plan, Stage, each_stage, read_stages
 
-EXCLUDED_SHARE = 0.2
-"""The share of the quantized layers that `nodes_to_exclude` names."""
-_QUANTIZED_WORDS = ("Quantize", "QLinear", "QGemm", "QAttention", "Integer", "NBits")
-_BITS = {"float64": 64, "float32": 32, "float16": 16, "bfloat16": 16}
+_Cuts = tuple[set[str], set[str]]
+"""The keys of the paired tensors in A and in B."""
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,14 @@ class LayerStudy:
         budget: int,
     ) -> None:
         self._a, self._b = graphs
-        self._tolerance = tolerance
+        self._tolerance, self._settings = tolerance, settings[0]
         self._made = tappable(self._a, nodes[0]), tappable(self._b, nodes[1])
         self._matched = match_nodes(self._a, self._b)
         self.plan = Plan(graphs, settings, candidates(self._a, self._b, self._made, self._matched), budget)
         self._sums: dict[Pair, Difference] = {}
         self._witnesses: dict[str, _Witness] = {}
         self._added: dict[Pair, Difference] = {}
+        self._impacts: dict[str, float] = {}
 
     def add(self, readings: Mapping[Pair, Reading], feeds: Sequence[Feed]) -> None:
         own = {pair: reading.difference for pair, reading in readings.items()}
@@ -63,8 +64,8 @@ class LayerStudy:
             if rank and (kind not in self._witnesses or rank < self._witnesses[kind].rank):
                 self._witnesses[kind] = _Witness(rank, feeds, readings)
 
-    def isolate(self, worker: Worker, outputs_agree: bool) -> None:
-        """Find the error that each node adds, by running it on A's inputs."""
+    def isolate(self, worker: Worker, outputs_agree: bool, both_finish: bool) -> None:
+        """Find the error that each node adds, by running it on A's inputs; for a quantized one, also its impact."""
         chosen = choose(self._sums, outputs_agree)
         for witness in {id(witness.readings): witness for witness in self._witnesses.values()}.values():
             given = {
@@ -75,10 +76,35 @@ class LayerStudy:
             a, b = witness.feeds
             feeds = a, {name: a[name] if _is_like(a.get(name), value) else value for name, value in b.items()}
             stages = self.plan.forced(given)
-            readings = worker.retrying(lambda: read_stages(worker, stages, feeds, self._tolerance, {}))  # noqa: B023
-            for pair in self._isolated(chosen, readings, given):
+            readings = read_stages(worker, stages, feeds, self._tolerance)
+            isolated = self._isolated(chosen, readings, given)
+            for pair in isolated:
                 new = readings[pair].difference
                 self._added[pair] = self._added[pair] + new if pair in self._added else new
+            if both_finish and not self._impacts:
+                finite = [
+                    pair for pair in isolated if pair in given and 0 < readings[pair].difference.max_abs < math.inf
+                ]
+                if ranked := self._quantized(finite, _cuts(chosen)):
+                    self._impacts = worker.retrying(partial(self._rank, worker, stages, feeds, ranked))
+
+    def _quantized(self, pairs: Iterable[Pair], cuts: _Cuts) -> list[Pair]:
+        found = [
+            pair
+            for pair in pairs
+            if loses_bits(
+                self._sums[pair], _behind(self._a, pair.a.key, cuts[0]), _behind(self._b, pair.b.key, cuts[1])
+            )
+        ]
+        return sorted(found, key=lambda pair: -self._added[pair].relative)[:MAX_RANKED]
+
+    def _rank(self, worker: Worker, stages: list[Stage], feeds: Sequence[Feed], pairs: list[Pair]) -> dict[str, float]:
+        nudger = Nudger(worker, self._a, feeds[0], self._settings, {p.a.key: self._sums[p].dtypes[0] for p in pairs})
+        stages = [replace(stage, gaps=frozenset(pairs)) for stage in stages]
+        impacts: dict[str, float] = {}
+        for readings in each_stage(worker, stages, feeds, self._tolerance):
+            impacts |= nudger.impacts({p.a.key: found.gap for p, found in readings.items() if found.gap is not None})
+        return impacts
 
     def _isolated(
         self, chosen: Sequence[Pair], readings: Mapping[Pair, Reading], given: Collection[Pair]
@@ -95,7 +121,7 @@ class LayerStudy:
     def findings(self, outputs_agree: bool, outputs_differ: bool) -> dict[str, Any]:
         """The fields of a `Report` that tell of layers."""
         chosen = choose(self._sums, outputs_agree)
-        cuts = {pair.a.key for pair in chosen}, {pair.b.key for pair in chosen}
+        cuts = _cuts(chosen)
         layers = {pair: self._layer(pair, cuts) for pair in chosen}
         first = next((pair for pair in chosen if layers[pair].diverges), None)
         if first is None and outputs_differ and self._added:
@@ -105,10 +131,9 @@ class LayerStudy:
             )
             if first:
                 layers[first] = replace(layers[first], diverges=True)
-        hurting = [pair for pair in chosen if layers[pair].added and self._is_quantized(pair, cuts)]
-        hurting.sort(key=lambda pair: -(layers[pair].added or 0))
-        worst = hurting[: math.ceil(EXCLUDED_SHARE * len(hurting))]
-        names = (node.name for pair in worst for node in _region(self._a, pair.a.key, cuts[0]))
+        hurting = sorted((pair for pair in chosen if layers[pair].impact), key=lambda pair: -self._impacts[pair.a.key])
+        worst = hurting[: worst_count([self._impacts[pair.a.key] for pair in hurting])]
+        names = (node.name for pair in worst for node in self._to_exclude(pair, cuts))
         return {
             "layers": tuple(layers.values()),
             "first_divergence": first and first.a.key,
@@ -119,7 +144,7 @@ class LayerStudy:
             ),
         }
 
-    def _layer(self, pair: Pair, cuts: tuple[set[str], set[str]]) -> Layer:
+    def _layer(self, pair: Pair, cuts: _Cuts) -> Layer:
         total, added = self._sums[pair], self._added.get(pair)
         node = self._made[0][pair.a.key]
         return Layer(
@@ -131,10 +156,11 @@ class LayerStudy:
             node_ids=(node.id, self._matched.get(node.id) or self._made[1][pair.b.key].id),
             paired_by="name" if pair.by_name else "structure",
             added=added.relative if added else 0.0 if total.identical else None,
+            impact=self._impacts.get(pair.a.key),
             diverges=not total.identical and added is not None and self._is_real(pair, added, cuts),
         )
 
-    def _is_real(self, pair: Pair, added: Difference, cuts: tuple[set[str], set[str]]) -> bool:
+    def _is_real(self, pair: Pair, added: Difference, cuts: _Cuts) -> bool:
         if added.differs or added.identical or not self._tolerance.is_default:
             return added.differs
         # The rounding of one node stays an order below that of a whole model.
@@ -143,13 +169,14 @@ class LayerStudy:
         left, right = _region(self._a, pair.a.key, cuts[0]), _region(self._b, pair.b.key, cuts[1])
         return len(left) == len(right) == 1 and _is_retuned(self._a, left[0], self._b, right[0])
 
-    def _is_quantized(self, pair: Pair, cuts: tuple[set[str], set[str]]) -> bool:
-        bits_a, bits_b = (_BITS.get(dtype, 0) for dtype in self._sums[pair].dtypes)
-        in_a, in_b = (
-            any(word in op for op in _operators(graph, key, cut) for word in _QUANTIZED_WORDS)
-            for graph, key, cut in zip((self._a, self._b), (pair.a.key, pair.b.key), cuts, strict=True)
-        )
-        return 0 < bits_b < bits_a or (in_b and not in_a)
+    def _to_exclude(self, pair: Pair, cuts: _Cuts) -> list[Node]:
+        """A tensor that is itself quantized stays so until its readers are excluded as well."""
+        is_rounded = pair.b.quantization or self._made[1][pair.b.key].op == "DequantizeLinear"
+        return [*_region(self._a, pair.a.key, cuts[0]), *(self._a.index.readers(pair.a.key) if is_rounded else ())]
+
+
+def _cuts(pairs: Sequence[Pair]) -> _Cuts:
+    return {pair.a.key for pair in pairs}, {pair.b.key for pair in pairs}
 
 
 def _can_stand_in(difference: Difference) -> bool:
@@ -165,10 +192,6 @@ def _behind(graph: Graph, key: str, cuts: Collection[str]) -> list[Node]:
     """The nodes that make `key` from other paired tensors and from weights."""
     maker = graph.index.producer(key)
     return [*needed_nodes(graph, graph.index.needs(maker), cuts), maker] if maker else []
-
-
-def _operators(graph: Graph, key: str, cuts: Collection[str]) -> set[str]:
-    return {node.op for node in _behind(graph, key, cuts)}
 
 
 def _region(graph: Graph, key: str, cuts: Collection[str]) -> list[Node]:

@@ -7,6 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
+from nbmodel.runtime.difference import Difference
+
 Feed = Mapping[str, Any]
 GIVEN = "@given"
 """The suffix of an input that stands for a value which B takes from A."""
@@ -48,8 +52,7 @@ class Refusal:
     kind: Literal["load", "run", "timeout", "abort", "weights", "settings"]
 
 
-@dataclass(frozen=True)
-class Tap:
+class Tap(NamedTuple):
     """A value to look at."""
 
     key: str
@@ -57,8 +60,7 @@ class Tap:
     """The scale and zero point that turn it back into the numbers it stands for."""
 
 
-@dataclass(frozen=True)
-class Pair:
+class Pair(NamedTuple):
     a: Tap
     b: Tap
     by_name: bool
@@ -75,3 +77,14 @@ class Step:
     keep: tuple[frozenset[str], frozenset[str]]
     given: Mapping[Pair, tuple[str, tuple[int, ...] | None]]
     """The pairs for which B's readers get A's value, each with B's type and the axes of B that give A's layout."""
+    gaps: frozenset[Pair]
+    """The pairs for which B minus A is wanted back, element by element."""
+
+
+class Reading(NamedTuple):
+    difference: Difference
+    axes: tuple[int, ...] | None
+    """The axes of B that give A's layout."""
+    dtype: str
+    """The type that B stores the tensor in; "" if it is no tensor."""
+    gap: np.ndarray | None = None

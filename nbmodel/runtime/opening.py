@@ -11,6 +11,7 @@ from nbmodel.graph import NbmodelError
 from nbmodel.runtime.feeder import Feeder, Prepared
 from nbmodel.runtime.jobs import Results
 from nbmodel.runtime.messages import Refusal, Settings
+from nbmodel.runtime.ports import ports
 from nbmodel.runtime.process import Worker
 from nbmodel.runtime.programs import Program, whole
 from nbmodel.runtime.report import Skipped
@@ -45,7 +46,7 @@ def first_run(worker: Worker, feeder: Feeder, settings: Sequence[Settings]) -> O
 
 
 def first_readable(feeder: Feeder) -> tuple[Prepared, list[Skipped]]:
-    skipped = []
+    skipped: list[Skipped] = []
     for sample in feeder.samples:
         prepared = feeder.prepare(sample)
         if isinstance(prepared, Prepared):
@@ -68,4 +69,7 @@ def _at_working_sizes(opening: Opening) -> Feeder | None:
 
     tried = {name: value.shape for name, value in opening.prepared.feeds[-1].items() if isinstance(value, np.ndarray)}
     sizes = working_sizes(graph.with_sizes(tried)).nearest()
-    return opening.feeder.at_sizes(sizes) if sizes and sizes != tried else None
+    declared = ports(graph)
+    if not sizes or sizes == tried or not all(declared[name].takes(size) for name, size in sizes.items()):
+        return None
+    return opening.feeder.at_sizes(sizes)

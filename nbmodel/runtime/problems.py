@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from nbmodel.runtime.messages import Refusal, Settings
 from nbmodel.runtime.opening import first_run
 from nbmodel.runtime.process import lease
 from nbmodel.runtime.randomness import seeded
-from nbmodel.runtime.samples import Inputs
+from nbmodel.runtime.samples import Inputs, list_samples
 from nbmodel.runtime.stages import TAP_BYTES, Slicer, next_count
 
 
@@ -42,8 +42,9 @@ class _Range:
         if np.isfinite([low, high]).all():
             return cls(array.shape, low, high)
         finite = array[np.isfinite(array)]
-        span = (float(finite.min()), float(finite.max())) if finite.size else (None, None)
-        return cls(array.shape, *span, int(np.isnan(array).sum()), int(np.isinf(array).sum()))
+        return replace(
+            cls.of(finite), shape=array.shape, nans=int(np.isnan(array).sum()), infinities=int(np.isinf(array).sum())
+        )
 
     @property
     def odd(self) -> str:
@@ -66,18 +67,18 @@ def run_problems(
     """What goes wrong on the first sample on which something does. A model that does not load is `load_error`'s."""
     with lease(stop, timeout, warm=False) as worker:
         evaluator = Evaluator(worker, seeded(graph, graph)[0], settings or Settings())
-        opening = first_run(worker, Feeder([evaluator.graph], inputs, [None]), [evaluator.settings])
+        opening = first_run(worker, Feeder([evaluator.graph], list_samples(inputs)), [evaluator.settings])
         program, result = opening.programs[0], opening.results[0]
         if program is None or (isinstance(result, Refusal) and result.kind == "load" and load_error(graph, settings)):
             return []
-        problems = _examine(evaluator, opening.prepared, result, opening.feeder.is_generated)
+        problems = _examine(evaluator, opening.prepared, result, inputs is None)
         for prepared in map(opening.feeder.prepare, opening.rest):
             if any(problem.severity is Severity.ERROR for problem in problems):
                 break
             if isinstance(prepared, Prepared):
                 result = worker.run([(program, prepared.feeds[0])])[0]
                 if isinstance(result, Refusal) or any(_Range.of(value).odd for value in result.values()):
-                    problems = _examine(evaluator, prepared, result, opening.feeder.is_generated) or problems
+                    problems = _examine(evaluator, prepared, result, inputs is None) or problems
         return problems
 
 

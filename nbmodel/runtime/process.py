@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import math
 import os
 import pickle
 import queue
@@ -32,6 +33,13 @@ KEPT_SESSION_CALLS = 4
 """A session is closed when this many calls in a row have done without it."""
 _STOP_GRACE = 0.2
 """A request that ends this soon after Stop is let finish, which saves the worker and its sessions."""
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
+    # Optimizing a model copies its weights several times. Left to itself, glibc would keep every freed copy.
+    "MALLOC_MMAP_THRESHOLD_": str(1 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(16 << 20),
+}
 _GONE = object()
 T = TypeVar("T")
 # With -P and `_import_path`, a stray numpy.py in the user's folder does not shadow the real one.
@@ -78,7 +86,7 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
-                env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": _import_path()},
+                env=os.environ | _ENVIRONMENT | {"PYTHONPATH": _import_path()},
                 pipesize=1 << 20,
             )
             self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -208,7 +216,7 @@ class Worker:
         programs = [program for program, _ in calls]
         refused = self.load(programs)
         ready = {at: (p.key, feed) for at, (p, feed) in enumerate(calls) if p.key not in refused and feed is not None}
-        seconds = self.seconds_for(programs)
+        seconds = self.seconds_for(programs) * math.ceil(len(ready) / 2)
         answers = self.ask("run", list(ready.values()), seconds, seconds=seconds * 1.5 + 2) if ready else []
         results = dict(zip(ready, answers, strict=True))
         for at, program in enumerate(programs):
@@ -234,9 +242,9 @@ def plain_words(message: str) -> str:
 
 
 def gist(message: str) -> str:
-    """`plain_words` for a sentence that names the node itself: without that name, and without the failed assertion."""
+    """`plain_words` for a sentence that names the node itself: without that name or a C++ assertion."""
     words = plain_words(message).rpartition("Status Message: ")[2]
-    return words.partition(" was false. ")[2] or words
+    return re.sub(r"^[A-Z][a-z]+(?:[A-Z][a-z]+)+ (?=[A-Z])", "", words.partition(" was false. ")[2] or words)
 
 
 def _import_path() -> str:

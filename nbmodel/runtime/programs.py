@@ -1,27 +1,23 @@
-"""A snapshot, or some of its nodes, in the form that the worker loads."""
+"""A model in the form that the worker loads."""
 
 from __future__ import annotations
 
 import hashlib
-import re
 import uuid
 import weakref
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, helper
+from onnx import ModelProto, TensorProto, TypeProto
 
-from nbmodel.graph import Graph, NbmodelError, Node, Scope, WeightsError, per_graph
+from nbmodel.graph import Graph, NbmodelError, WeightsError
 from nbmodel.graph.limits import MAX_FILE_BYTES
-from nbmodel.graph.node import copied
 from nbmodel.graph.snapshot import stored_tensors
 from nbmodel.graph.weights import LARGE, Source, Span, is_external, point_to
-from nbmodel.runtime.messages import GIVEN, Load, Refusal, Settings, WeightsFile
+from nbmodel.runtime.messages import Load, Refusal, Settings, WeightsFile
 from nbmodel.runtime.randomness import random_nodes
 
-_TOKEN = re.compile(r"<<(\d+)>>")
 _source_ids: weakref.WeakKeyDictionary[Source, str] = weakref.WeakKeyDictionary()
 
 
@@ -75,7 +71,7 @@ def whole(graph: Graph, settings: Settings) -> Program | Refusal:
             graph.weights.span(tensor)
     except WeightsError as error:
         return Refusal(str(error), "load")
-    return _program(graph, proto, settings, bool(random_nodes(graph)))
+    return program_of(graph, proto, settings, bool(random_nodes(graph)))
 
 
 def declared_dims(type: TypeProto) -> tuple[int | str, ...] | None:
@@ -96,142 +92,7 @@ def _forget_shape(type: TypeProto) -> None:
         type.tensor_type.ClearField("shape")
 
 
-def input_types(graph: Graph) -> dict[str, TypeProto]:
-    types = {value.name: copied(value.type) for value in graph.inputs}
-    for type in types.values():
-        _forget_shape(type)
-    return types
-
-
-def parse_type(text: str) -> TypeProto:
-    """From onnxruntime's spelling, as in ``seq(tensor(float))``."""
-    kind, _, inner = text[:-1].partition("(")
-    if kind == "seq":
-        return helper.make_sequence_type_proto(parse_type(inner))
-    if kind == "optional":
-        return helper.make_optional_type_proto(parse_type(inner))
-    if kind == "map":
-        key, _, value = inner.partition(",")
-        return helper.make_map_type_proto(TensorProto.DataType.Value(key.upper()), parse_type(value))
-    return helper.make_tensor_type_proto(TensorProto.DataType.Value(inner.upper()), None)
-
-
-def type_of(value: Any) -> TypeProto:
-    if isinstance(value, list):
-        return helper.make_sequence_type_proto(type_of(value[0] if value else np.float32(0)))
-    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(np.asarray(value).dtype), None)
-
-
-def needed_nodes(graph: Graph, keys: Iterable[str], known: Container[str]) -> list[Node]:
-    """The nodes that make `keys` from the values that are `known`, in running order."""
-    index = graph.index
-    found: dict[str, Node] = {}
-    todo = list(keys)
-    while todo:
-        key = todo.pop()
-        if key not in known and (node := index.producer(key)) and node.id not in found:
-            found[node.id] = node
-            todo += index.needs(node)
-    return sorted(found.values(), key=lambda node: index.position[node.id])
-
-
-def part(
-    graph: Graph,
-    nodes: Sequence[Node],
-    types: Mapping[str, TypeProto],
-    outputs: Iterable[str],
-    settings: Settings,
-    given: Collection[str] = (),
-) -> Program:
-    """`nodes` alone, with no declared shapes. Values are named by key, and nodes so that `named_nodes` finds them.
-
-    What the nodes read from outside is an input of one of `types`. The readers of a key in `given` read an input in
-    its place, even if the key is made here.
-    """
-    index = graph.index
-    proto = ModelProto(ir_version=max(4, min(graph.header.ir_version, 10)), opset_import=graph.header.opset_import)
-    proto.graph.name = "part"
-    names = {key: key + GIVEN for key in given}
-    proto.graph.node.extend(_written(graph, node, names) for node in nodes)
-    outputs = dict.fromkeys(outputs)
-    proto.graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
-    made = {key for node in nodes for key in index.outputs[node.id]}
-    read = dict.fromkeys(key for node in nodes for key in index.needs(node))
-    for key in read | outputs:
-        if key in made and not (key in names and key in read):
-            continue
-        if key in types:
-            proto.graph.input.add(name=names.get(key, key), type=types[key])
-        else:
-            _store(graph, key, proto.graph)
-    for function in graph.functions:
-        function.write(proto.functions.add())
-    ids = {node.id for node in nodes}
-    random = any(node.id in ids or index.parent[index.scope_of[node.id]] for node in random_nodes(graph))
-    random |= bool(graph.functions and random_nodes(graph))
-    return _program(graph, proto, replace(settings, optimization=settings.optimization or "none"), random)
-
-
-def _store(graph: Graph, key: str, proto: GraphProto) -> None:
-    value = graph.index.values[key]
-    if value.tensor is not None:
-        proto.initializer.append(value.tensor)
-        proto.initializer[-1].name = key
-    elif value.kind == "sparse":
-        stored: Any = graph.index.scopes[value.scope].rest
-        proto.sparse_initializer.append(next(s for s in stored.sparse_initializer if s.values.name == value.name))
-        proto.sparse_initializer[-1].values.name = key
-
-
-def _written(graph: Graph, node: Node, names: Mapping[str, str]) -> NodeProto:
-    index = graph.index
-    proto = copied(node.proto)
-    proto.name = f"<<{index.position[node.id]}>>"
-    proto.input[:] = [names.get(key, key) for key in index.inputs[node.id]]
-    proto.output[:] = index.outputs[node.id]
-    if node.bodies:
-        places = [g for a in proto.attribute for g in ([a.g] if a.type == AttributeProto.GRAPH else a.graphs)]
-        for place, body in zip(places, node.bodies, strict=True):
-            place.CopyFrom(_written_body(graph, body, names))
-    return proto
-
-
-def _written_body(graph: Graph, body: Scope, names: Mapping[str, str]) -> GraphProto:
-    index = graph.index
-    nodes = index.order(body.id)
-    proto = GraphProto(name=body.id, node=[_written(graph, node, names) for node in nodes])
-    for declared, key in zip(body.inputs, index.arguments[body.id], strict=True):
-        proto.input.append(declared)
-        proto.input[-1].name = key
-    for at, (declared, key) in enumerate(zip(body.outputs, index.results[body.id], strict=True)):
-        proto.output.append(declared)
-        proto.output[-1].name = key
-        if index.values[key].scope != body.id:
-            proto.output[-1].name = f"{body.id}@{at}"
-            proto.node.append(helper.make_node("Identity", [names.get(key, key)], [proto.output[-1].name]))
-    for key in dict.fromkeys((*(key for node in nodes for key in index.needs(node)), *index.results[body.id])):
-        if index.values[key].scope == body.id:
-            _store(graph, key, proto)
-    return proto
-
-
-@per_graph
-def _by_position(graph: Graph) -> list[Node]:
-    return [graph.index.nodes[id] for id in graph.index.position]
-
-
-def named_nodes(graph: Graph, text: str) -> list[Node]:
-    """The nodes that onnxruntime's words about a part name: an owner, then the node in its body."""
-    nodes = _by_position(graph)
-    return [nodes[int(number)] for number in _TOKEN.findall(text) if int(number) < len(nodes)]
-
-
-def with_labels(graph: Graph, text: str) -> str:
-    """Onnxruntime's words about a part, with the names that the user knows."""
-    return _TOKEN.sub(lambda found: "".join(map(graph.index.label, named_nodes(graph, found[0]))) or found[0], text)
-
-
-def _program(graph: Graph, proto: ModelProto, settings: Settings, random: bool) -> Program:
+def program_of(graph: Graph, proto: ModelProto, settings: Settings, random: bool) -> Program:
     files: dict[str, Source | Span] = {}
     names: dict[Source | Span, str] = {}
     size = 0

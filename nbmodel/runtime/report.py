@@ -77,6 +77,8 @@ class Layer(Difference):
     """The relative error that is left when B's node runs on A's inputs; None where it cannot."""
     diverges: bool
     """Whether the node adds more than rounding."""
+    impact: float | None = None
+    """For a quantized layer: the relative error of the outputs when A gets this layer's added error and no other."""
 
 
 @dataclass(frozen=True)
@@ -133,7 +135,7 @@ class Report:
     unpaired: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
     """The outputs and, with layers, the tensors that have no partner."""
     quantized: tuple[Layer, ...] = ()
-    """The layers that B computes in fewer bits than A, those that add the most error first."""
+    """The layers that B computes in fewer bits than A, those with the largest `impact` first."""
     nodes_to_exclude: tuple[str, ...] = ()
     """The names in A of the worst of those, for onnxruntime's quantizer."""
     scores: tuple[Score, ...] = ()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -51,17 +51,20 @@ class Sample:
 
 
 def list_samples(inputs: Inputs) -> list[Sample]:
-    samples = [Sample(**{"name": f"sample {at + 1}", "seed": at} | found) for at, found in enumerate(_found(inputs))]
+    """None gives none."""
+    if inputs is None:
+        return []
+    samples = [replace(s, name=s.name or f"sample {at + 1}", seed=at) for at, s in enumerate(_found(inputs))]
     if not samples:
         raise NbmodelError(f"The inputs are empty. Give {_KINDS}.")
     return samples
 
 
-def _found(inputs: Inputs) -> Iterator[dict[str, Any]]:
+def _found(inputs: Inputs) -> Iterator[Sample]:
     if isinstance(inputs, Mapping | np.ndarray):
-        yield {"arrays": inputs}
+        yield Sample("", arrays=inputs)
     elif isinstance(inputs, Image.Image):
-        yield {"photo": inputs}
+        yield Sample("", inputs)
     elif isinstance(inputs, str | os.PathLike):
         yield from _at(Path(inputs).expanduser())
     elif isinstance(inputs, Iterable) and not isinstance(inputs, bytes):
@@ -71,15 +74,17 @@ def _found(inputs: Inputs) -> Iterator[dict[str, Any]]:
         raise NbmodelError(f"Inputs are {_KINDS}; not {type(inputs).__name__}.")
 
 
-def _at(path: Path) -> Iterator[dict[str, Any]]:
+def _at(path: Path) -> Iterator[Sample]:
     if os.path.isdir(path):
         photos = find_photos(path)
         if not photos:
             raise NbmodelError(f"{path} holds no images. Choose a folder with JPEG, PNG or WebP files.")
         for photo in photos:
             below = photo.relative_to(path)
-            yield {"name": below.as_posix(), "photo": photo, "folder": below.parent.name}
+            yield Sample(below.as_posix(), photo, folder=below.parent.name)
     elif not os.path.isfile(path):
         raise NbmodelError(f"{path} does not exist. Give {_KINDS}.")
+    elif path.suffix.lower() in (".npz", ".npy"):
+        yield Sample(path.name, arrays=path)
     else:
-        yield {"name": path.name, "arrays" if path.suffix.lower() in (".npz", ".npy") else "photo": path}
+        yield Sample(path.name, path)

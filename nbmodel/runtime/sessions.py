@@ -86,6 +86,7 @@ def _options(load: Load) -> ort.SessionOptions:
     options.intra_op_num_threads = max(1, min(cores // 2, 4 if settings.optimization == "none" else 16))
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_session_config_entry("session.use_env_allocators", "1")
+    options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
     available = ort.get_available_providers()
     for provider in settings.providers:
         # Left to itself, onnxruntime would fall back to the CPU, and the CPU would be compared with the CPU.

@@ -18,11 +18,11 @@ from nbmodel.runtime.failures import remainder, salvage
 from nbmodel.runtime.feeder import Feeder
 from nbmodel.runtime.messages import Refusal, Settings
 from nbmodel.runtime.opening import Opening, first_readable, first_run
+from nbmodel.runtime.parts import named_nodes
 from nbmodel.runtime.preprocess import Choice
 from nbmodel.runtime.process import LOAD_SECONDS, lease, plain_words
-from nbmodel.runtime.programs import named_nodes
 from nbmodel.runtime.randomness import seeded
-from nbmodel.runtime.samples import Inputs
+from nbmodel.runtime.samples import Inputs, list_samples
 
 _PROFILED_RUNS = 3
 
@@ -38,7 +38,7 @@ def _evaluator(
 ) -> Iterator[tuple[Evaluator, Feeder]]:
     with lease(stop, timeout) as worker:
         graph, _ = seeded(graph, graph)
-        yield Evaluator(worker, graph, settings or Settings()), Feeder([graph], inputs, [preprocess])
+        yield Evaluator(worker, graph, settings or Settings()), Feeder([graph], list_samples(inputs), [preprocess])
 
 
 def run(graph: Graph, inputs: Inputs = None, values: Iterable[str] | None = None, **options: Any) -> dict[str, Any]:

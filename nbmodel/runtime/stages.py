@@ -6,32 +6,26 @@ import math
 from collections import Counter
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from itertools import chain
 
 from onnx import TypeProto
 
 from nbmodel.graph import Graph, NbmodelError, Node
 from nbmodel.graph.matching import varying
-from nbmodel.runtime.difference import Difference, Tolerance
+from nbmodel.runtime.difference import Tolerance
 from nbmodel.runtime.layouts import Axes
-from nbmodel.runtime.messages import Feed, Pair, Refusal, Settings, Step
-from nbmodel.runtime.process import Worker, WorkerDiedError, plain_words
-from nbmodel.runtime.programs import Program, input_types, needed_nodes, parse_type, part
+from nbmodel.runtime.messages import Feed, Pair, Reading, Refusal, Settings, Step
+from nbmodel.runtime.parts import input_types, needed_nodes, parse_type, part
+from nbmodel.runtime.process import Worker, WorkerDiedError, gist
+from nbmodel.runtime.programs import Program
 
 TAP_BYTES = 32 << 20
 """The default budget for the tensors that are tapped at one time."""
-_FIRST_PAIRS, _MOST_PAIRS = 4, 256
+_FIRST_PAIRS, _MOST_PAIRS = 4, 512
 
 
 class UntappableError(NbmodelError):
     """A model that runs as a whole does not run in parts."""
-
-
-class Reading(NamedTuple):
-    difference: Difference
-    axes: Axes
-    dtype: str
-    """The type that B stores the tensor in."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +60,8 @@ class Slicer:
         return Slice(nodes, outputs, frozenset(self._live))
 
     def program(self, slice: Slice, settings: Settings, given: Collection[str] = ()) -> Program | None:
-        return part(self.graph, slice.nodes, self.types, slice.outputs, settings, given) if slice.nodes else None
+        swaps = dict.fromkeys(given)
+        return part(self.graph, slice.nodes, self.types, slice.outputs, settings, swaps) if slice.nodes else None
 
     def learn(self, worker: Worker, program: Program | None) -> None:
         """Take the types of a slice's outputs from the runtime, which has just loaded it."""
@@ -86,15 +81,24 @@ class Stage:
     pairs: tuple[Pair, ...]
     keep: tuple[frozenset[str], frozenset[str]]
     given: Mapping[Pair, tuple[str, Axes]]
+    gaps: frozenset[Pair] = frozenset()
 
 
 def read_stages(
-    worker: Worker, stages: Iterable[Stage], feeds: Sequence[Feed], tolerance: Tolerance, into: dict[Pair, Reading]
+    worker: Worker, stages: Sequence[Stage], feeds: Sequence[Feed], tolerance: Tolerance
 ) -> dict[Pair, Reading]:
+    return worker.retrying(
+        lambda: dict(chain.from_iterable(map(dict.items, each_stage(worker, stages, feeds, tolerance))))
+    )
+
+
+def each_stage(
+    worker: Worker, stages: Iterable[Stage], feeds: Sequence[Feed], tolerance: Tolerance
+) -> Iterator[dict[Pair, Reading]]:
     for at, stage in enumerate(stages):
         programs = [program for program in stage.programs if program]
-        keys = tuple(program and program.key for program in stage.programs)
-        step = Step((keys[0], keys[1]), stage.pairs, stage.keep, stage.given)
+        a, b = (program.key if program else None for program in stage.programs)
+        step = Step((a, b), stage.pairs, stage.keep, stage.given, stage.gaps)
         seconds = worker.seconds_for(programs)
         try:
             answer = next(iter(worker.load(programs).values()), None) or worker.ask(
@@ -109,9 +113,8 @@ def read_stages(
         for program in programs:
             program.verify()
         if isinstance(answer, Refusal):
-            raise UntappableError(plain_words(answer.message))
-        into.update(zip(stage.pairs, map(Reading._make, answer), strict=True))
-    return into
+            raise UntappableError(gist(answer.message))
+        yield dict(zip(stage.pairs, answer, strict=True))
 
 
 class Plan:
@@ -123,7 +126,9 @@ class Plan:
 
     def lay_out(self, worker: Worker, feeds: Sequence[Feed], tolerance: Tolerance) -> dict[Pair, Reading]:
         readings: dict[Pair, Reading] = {}
-        return read_stages(worker, self._grow(worker, readings), feeds, tolerance, readings)
+        for new in each_stage(worker, self._grow(worker, readings), feeds, tolerance):
+            readings |= new
+        return readings
 
     def _grow(self, worker: Worker, readings: Mapping[Pair, Reading]) -> Iterator[Stage]:
         """Yields each stage, and goes on when `readings` holds its results."""

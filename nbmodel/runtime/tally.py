@@ -31,6 +31,7 @@ class Tally:
     ) -> None:
         self.partners, self.tolerance, self.labels = partners, tolerance, labels
         self._may_transpose = any(len({port.layout for port in group.values()}) > 1 for group in feeder.groups)
+        self._images = [(side, p.name, p.layout) for group in feeder.groups for side, p in group.items() if p.layout]
         self._folders = {sample.folder for sample in feeder.samples}
         self._classes: dict[str, int] | None = None
         self._sums: dict[str, Difference] = {}
@@ -49,7 +50,7 @@ class Tally:
             if (either := b if a is None else a) is None:
                 continue
             if name not in self.views:
-                self.views[name] = choose_view(name, either, prepared.picture is not None, len(self.labels))
+                self.views[name] = choose_view(name, either, self._aspect(prepared), len(self.labels))
             if self._classes is None and self.views[name] is View.CLASSES:
                 self._classes = folder_classes(self._folders, self.labels, max(either.shape, default=1))
             if a is not None and b is not None:
@@ -65,6 +66,12 @@ class Tally:
             worst = max((numbers["relative"] for numbers in metrics.values()), default=math.nan)
             self.scores.append(Score(prepared.sample.name, worst, metrics, self._label(prepared)))
             self._keep(Example(self.scores[-1], None, shown, (prepared.feeds[0], prepared.feeds[1])), prepared)
+
+    def _aspect(self, prepared: Prepared) -> float | None:
+        for side, name, layout in self._images:
+            if len(shape := prepared.feeds[side][name].shape) == len(layout):
+                return shape[layout.index("W")] / max(1, shape[layout.index("H")])
+        return None
 
     def _label(self, prepared: Prepared) -> int | None:
         return (self._classes or {}).get(prepared.sample.folder)

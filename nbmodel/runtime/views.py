@@ -14,33 +14,42 @@ from nbmodel.runtime.report import View
 
 _MIN_SIDE = 7
 """The window of SSIM. A smaller map is no picture."""
-_VECTOR_WORDS = ("embed", "hidden", "feature", "pool")
+_WIDEST_EMBEDDING = 4096
+"""A longer vector is more likely a sound."""
 
 
-def choose_view(name: str, output: np.ndarray, from_photo: bool, classes: int = 0) -> View:
-    """`classes` is the number of class names that are known."""
+def choose_view(name: str, output: np.ndarray, aspect: float | None, classes: int = 0) -> View:
+    """`aspect` is the input image's width over its height, if there is one; `classes` counts the known class names."""
+
+    def says(*words: str) -> bool:
+        return any(word in name.lower() for word in words)
+
     if output.dtype.kind not in "fiub" or output.size < 2:
         return View.TABLE
-    is_float, word = output.dtype.kind == "f", name.lower()
-    is_vector = sum(size > 1 for size in output.shape[1:] or output.shape) == 1
-    if is_vector and is_float:
-        if output.size == classes or any(part in word for part in ("logit", "prob", "class", "score")):
-            return View.CLASSES
-        if from_photo and not any(part in word for part in _VECTOR_WORDS):
-            return View.CLASSES
-        return View.EMBEDDING if output.shape[-1] >= 32 else View.TABLE
-    if is_float and output.ndim == 3 and any(part in word for part in _VECTOR_WORDS):
-        return View.EMBEDDING
+    is_float, is_embedding = output.dtype.kind == "f", says("embed", "hidden", "feature", "pool")
     maps = planes(output)
-    if maps is None or not (from_photo or output.ndim == 4) or max(maps.shape[1:]) > 8 * min(maps.shape[1:]):
-        return View.EMBEDDING if is_float and output.shape[-1] >= 32 and not from_photo else View.TABLE
-    if (not is_float and len(maps) == 1) or any(part in word for part in ("mask", "seg", "matte", "pha")):
+    if maps is None or not _is_picture(maps, aspect, output.ndim) or (is_embedding and output.ndim < 4):
+        is_vector = sum(size > 1 for size in output.shape[1:] or output.shape) == 1
+        width = _rows(output).shape[1]
+        if is_float and (width == classes or says("logit") or (is_vector and says("prob", "class"))):
+            return View.CLASSES
+        if is_float and is_vector and aspect and not is_embedding:
+            return View.CLASSES
+        is_wide = 32 <= width <= _WIDEST_EMBEDDING and (is_vector or output.ndim == 3) and not aspect
+        return View.EMBEDDING if is_float and (is_embedding or is_wide) else View.TABLE
+    if (not is_float and len(maps) == 1) or says("mask", "seg", "matte", "pha"):
         return View.MASK
     if len(maps) == 1:
-        return View.MASK if maps.min() >= 0 and maps.max() <= 1 and "edge" not in word else View.IMAGE
-    if len(maps) == 3:
+        return View.MASK if maps.min() >= 0 and maps.max() <= 1 and not says("edge") else View.IMAGE
+    if len(maps) == 3 and not says("logit"):
         return View.IMAGE
-    return View.MASK if len(maps) in (2, classes) or "logit" in word else View.HEATMAP
+    return View.MASK if len(maps) in (2, classes) or says("logit") else View.HEATMAP
+
+
+def _is_picture(maps: np.ndarray, aspect: float | None, rank: int) -> bool:
+    """A map of an image keeps its proportions; a list of boxes or tokens does not."""
+    channels, height, width = maps.shape
+    return 0.8 < width / height / aspect < 1.25 if aspect else rank == 4 and channels in (1, 3)
 
 
 def planes(output: np.ndarray) -> np.ndarray | None:

@@ -17,14 +17,15 @@ from typing import Any, BinaryIO
 import numpy as np
 import onnxruntime as ort
 
-from nbmodel.runtime.difference import Difference, Tolerance
-from nbmodel.runtime.layouts import Axes, dequantized, measure_aligned, stored_as
-from nbmodel.runtime.messages import GIVEN, Feed, Load, Pair, Refusal, Step
+from nbmodel.runtime.difference import Tolerance, type_name
+from nbmodel.runtime.layouts import dequantized, measure_aligned, stored_as
+from nbmodel.runtime.messages import GIVEN, Feed, Load, Pair, Reading, Refusal, Step
 from nbmodel.runtime.sessions import RefusedError, Session, profile
 
 KEPT_RESULT_BYTES = 16 << 20
 """The outputs that are kept for the next comparison, in which one side is likely to be the same."""
 _ENTRY_BYTES = 4096
+_LARGE_TENSOR = 1 << 16
 
 
 class Service:
@@ -76,8 +77,8 @@ class Service:
 
     def step(
         self, step: Step, feeds: Sequence[Feed] | None, tolerance: Tolerance, seconds: float
-    ) -> list[tuple[Difference, Axes, str]] | Refusal:
-        """For each pair: its difference, the axes that align it, and B's type. `feeds` starts a new sample."""
+    ) -> list[Reading] | Refusal:
+        """A reading for each pair. `feeds` starts a new sample."""
         if feeds is not None:
             self._values = [dict(feed) for feed in feeds]
         a, b = self._values
@@ -92,19 +93,23 @@ class Service:
                     return result
                 self._values[side] |= result
 
-        def reduce(pair: Pair) -> tuple[Difference, Axes, str]:
-            left, right = a[pair.a.key], b[pair.b.key]
-            found = measure_aligned(
-                dequantized(left, pair.a), dequantized(right, pair.b), tolerance, pair.may_transpose
-            )
-            return *found, right.dtype.name if isinstance(right, np.ndarray) else ""
+        def reduce(pair: Pair) -> Reading:
+            stored = b[pair.b.key]
+            left, right = dequantized(a[pair.a.key], pair.a), dequantized(stored, pair.b)
+            difference, axes = measure_aligned(left, right, tolerance, pair.may_transpose)
+            gap = ((right.transpose(axes) if axes else right) - left).astype(left.dtype) if pair in step.gaps else None
+            return Reading(difference, axes, type_name(stored.dtype) if isinstance(stored, np.ndarray) else "", gap)
 
-        differences = list(map(reduce, step.pairs))
+        # Small tensors take more Python than arithmetic, and two threads would only wait for each other.
+        large = [pair for pair in step.pairs if getattr(a[pair.a.key], "size", 0) >= _LARGE_TENSOR]
+        aside = self._threads.submit(lambda: {pair: reduce(pair) for pair in large[::2]})
+        mine = {pair: reduce(pair) for pair in set(step.pairs).difference(large[::2])}
+        readings = list(map((mine | aside.result()).__getitem__, step.pairs))
         self._values = [
             {key: value for key, value in values.items() if key in keep}
             for values, keep in zip((a, b | given), step.keep, strict=True)
         ]
-        return differences
+        return readings
 
     def profile(self, load: Load, feed: Feed, runs: int) -> dict[str, float] | Refusal:
         return _answer(profile, load, feed, runs)
