@@ -78,6 +78,8 @@ def _queue(graph: Graph, node: Node) -> Problem:
         f"{mention(graph, node)} takes {quoted(used) or 'its data'} from a queue that only the training program "
         "filled. The model has no Placeholder for it, so nothing can feed it."
     )
+    if shapeless := [key for key in used if infer(graph)[key].shape is None]:
+        message += f" An input needs a rank: open the model with a size for {quoted(shapeless)}."
     return Problem("queue-input", message, node, (node,))
 
 

@@ -36,3 +36,11 @@ def window_input(spatial_axes: int, channels: int | None, channels_last: bool) -
     spatial = _SPATIAL[spatial_axes]
     depth = channels or "channels"
     return ["batch", *spatial, depth] if channels_last else ["batch", depth, *spatial]
+
+
+def untransposed(shape: list[int | str | None], before: list[Foreign]) -> list[int | str | None]:
+    """The shape that the transposes among `before` turn into `shape`."""
+    for operator in reversed(before):
+        if operator.op == "transpose":
+            shape = [shape[operator.attrs["axes"].index(axis)] for axis in range(len(shape))]
+    return shape

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from pathlib import Path
 
 from nbmodel.formats.foreign import MALFORMED
 from nbmodel.formats.text import parse_json
 from nbmodel.graph import Graph, NbmodelError
+from nbmodel.graph.sizes import Sizes
 
 
-def read_json(text: str, name: str, path: Path | None, sizes: Mapping[str, tuple[int, ...]]) -> Graph:
+def read_json(text: str, name: str, path: Path | None, sizes: Sizes) -> Graph:
     document = parse_json(text, name)
     topology = document.get("modelTopology")
     if "class_name" in document or (isinstance(topology, dict) and topology.keys() & {"model_config", "class_name"}):

@@ -14,6 +14,7 @@ from nbmodel.formats.builder import Dims
 from nbmodel.formats.foreign import UNKNOWN_SHAPE, UnsupportedError
 from nbmodel.formats.inferring import InferringBuilder
 from nbmodel.graph.prose import shape_text
+from nbmodel.graph.sizes import Sizes
 from nbmodel.graph.weights import Source
 
 DTYPES = ("float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool")
@@ -43,9 +44,7 @@ class Variable:
 class VariableBuilder(InferringBuilder):
     """Each variable is added when it is first read: as a parameter if a rule says so, or else by what is known."""
 
-    def __init__(
-        self, format: str, taken: Sequence[str], variables: Mapping[str, Variable], sizes: Mapping[str, tuple[int, ...]]
-    ) -> None:
+    def __init__(self, format: str, taken: Sequence[str], variables: Mapping[str, Variable], sizes: Sizes) -> None:
         super().__init__(format, taken)
         self.variables = variables
         self.sizes = sizes

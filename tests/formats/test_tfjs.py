@@ -110,6 +110,19 @@ def test_a_queue_becomes_an_input_whose_sizes_stay_free(tmp_path):
     assert run(fixed.to_proto(), {"next": np.ones((2, 1, 1, 3), np.float32)})["y"].ravel().tolist() == [3, 3]
 
 
+def test_a_queue_that_states_its_shapes_passes_them_on(tmp_path):
+    document, files = graph_model(
+        {},
+        {},
+        ("queue", "FIFOQueueV2", "", {}),
+        ("next", "QueueDequeueV2", "queue", {"component_types": ["DT_FLOAT"]}),
+        ("y", "Relu", "next", {}),
+    )
+    document["modelTopology"]["node"][0]["attr"] = {"shapes": {"list": {"shape": [{"dim": [{"size": "7"}]}]}}}
+    fixed = nbmodel.load(write(tmp_path, "model.json", document, files)).repair()
+    assert not fixed.findings and fixed.shapes["y"].shape == (7,)
+
+
 def dilated(folder, crops, **conv):
     amounts = {"block": [2, 3], "paddings": [[2, 3], [3, 4]], "crops": crops}
     document, files = graph_model(

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from nbmodel.formats.builder import Dims
-from nbmodel.formats.first_layer import first_readers, way_in, window_input
+from nbmodel.formats.first_layer import first_readers, untransposed, way_in, window_input
 from nbmodel.formats.foreign import MALFORMED, Foreign
 from nbmodel.formats.mxnet import arithmetic, detection, layers, recurrent, resampling, tensors, windows
 from nbmodel.formats.mxnet.params import params_beside, read_params
@@ -18,6 +17,7 @@ from nbmodel.formats.sidecars import open_beside
 from nbmodel.formats.variables import VariableBuilder
 from nbmodel.graph import Graph, Severity, WeightsError
 from nbmodel.graph.prose import count, quoted
+from nbmodel.graph.sizes import Sizes
 
 RULES = {
     op: rule
@@ -25,7 +25,6 @@ RULES = {
     for op, rule in table.RULES.items()
 }
 _PREPROCESSING = r"identity|_copy|Cast|Dropout|Pad|.*(Norm|Resize2D)|.*_scalar|_\w+Scalar|broadcast_.*|transpose"
-Sizes = Mapping[str, tuple[int, ...]]
 
 
 def read_mxnet(document: dict[str, Any], path: Path | None, sizes: Sizes) -> Graph:
@@ -112,7 +111,4 @@ def _likely_shape(symbol: Symbol, name: str, readers: dict[str, Foreign]) -> Dim
     last = str(layer.attrs.get("layout")).endswith("C")
     channels = kernel[-1 if last else 1]
     shape = window_input(len(layer.attrs["kernel"]), channels and channels * layer.attrs.get("num_group", 1), last)
-    for operator in reversed(before):
-        if operator.op == "transpose":
-            shape = [shape[operator.attrs["axes"].index(axis)] for axis in range(len(shape))]
-    return shape
+    return untransposed(shape, before)

@@ -43,7 +43,7 @@ def bilinear_resize(b: Builder, n: Foreign) -> str:
         area = sizes(b, n.inputs[1], 2)
     elif scales[0] is not None:
         area = cast(b, b.op("Mul", cast(b, sizes(b, n.x, 2), "float32"), np.array(scales, np.float32)), "int64")
-    corners = "align_corners" if n.get("align_corners", True) else "half_pixel"
+    corners = "align_corners" if n.get("align_corners", True) else "pytorch_half_pixel"
     return resized(b, n.x, area, mode="linear", coordinate_transformation_mode=corners)
 
 

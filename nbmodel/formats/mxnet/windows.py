@@ -9,7 +9,7 @@ import numpy as np
 
 from nbmodel.formats.builder import Rules
 from nbmodel.formats.foreign import Foreign, UnsupportedError
-from nbmodel.formats.idioms import adds_stray_window, channels_first, in_layout, number, padded_to_round_up
+from nbmodel.formats.idioms import adds_stray_window, channels_first, filled, in_layout, number, padded_to_round_up
 from nbmodel.formats.variables import VariableBuilder as Builder
 
 RULES = Rules()
@@ -101,9 +101,25 @@ def _pool(b: Builder, n: Foreign, x: str, kind: str, window: _Window) -> str:
         padded = padded_to_round_up(b, x, pads * 2, window.strides if full else [1] * len(pads), fill)
         pooled = b.op(op, padded, **unpadded)
         return b.op("Mul", pooled, number(b, n.x, math.prod(window.kernel))) if kind == "sum" else pooled
+    if stray:
+        return _average_by_count(b, n, x, window, counted)
     if counted and full and max(window.strides) > 1:
         # The declared padding counts, and the overhang of the last window does not.
         return b.op(op, b.op("Pad", x, [0, 0, *pads] * 2), ceil_mode=1, **unpadded)
-    if stray:
-        raise UnsupportedError("its last window can lie outside the input, where MXNet divides by zero")
     return b.op(op, x, ceil_mode=int(full) or None, count_include_pad=int(counted) or None, **window.attrs())
+
+
+def _average_by_count(b: Builder, n: Foreign, x: str, window: _Window, counted: bool) -> str:
+    """Each window's sum over the number of its cells that count. A window with none gives 0."""
+    zero, one, pads = number(b, n.x, 0), number(b, n.x, 1), [0, 0, *window.pads] * 2
+    cells = b.op("Pad", filled(b, b.op("Shape", x), one), pads, one if counted else zero)
+    sums, counts = (
+        b.op(
+            "AveragePool",
+            padded_to_round_up(b, value, [0] * 2 * len(window.pads), window.strides, zero),
+            kernel_shape=window.kernel,
+            strides=window.strides,
+        )
+        for value in (b.op("Pad", x, pads), cells)
+    )
+    return b.op("Div", sums, b.op("Max", counts, number(b, n.x, 1 / math.prod(window.kernel))))

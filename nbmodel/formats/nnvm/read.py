@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from nbmodel.formats.builder import Dims
-from nbmodel.formats.first_layer import first_readers, way_in, window_input
+from nbmodel.formats.first_layer import first_readers, untransposed, way_in, window_input
 from nbmodel.formats.foreign import MALFORMED, Foreign
 from nbmodel.formats.nnvm.operators import RULES
 from nbmodel.formats.nnvm.syntax import Program, parse_program
 from nbmodel.formats.variables import VariableBuilder
 from nbmodel.graph import Graph
+from nbmodel.graph.sizes import Sizes
 
 _PREPROCESSING = r"copy|cast|pad|batch_norm|__\w+_scalar__|broadcast_(add|sub|mul|div)|transpose"
 
 
-def read_nnvm(text: str, name: str, path: Path | None, sizes: Mapping[str, tuple[int, ...]]) -> Graph:
+def read_nnvm(text: str, name: str, path: Path | None, sizes: Sizes) -> Graph:
     program = parse_program(text, name)
     taken = [*program.variables, *(name for n in program.operators for name in (n.name, *n.outputs))]
     b = VariableBuilder("NNVM", taken, program.variables, sizes)
@@ -63,7 +63,4 @@ def _likely_shape(name: str, readers: dict[str, Foreign]) -> Dims | None:
     if layer.op not in ("conv2d", "max_pool2d", "avg_pool2d"):
         return ["batch", "features"] if layer.op == "dense" else None
     shape = window_input(2, None, layer.attrs.get("layout") == "NHWC")
-    for operator in reversed(before):
-        if operator.op == "transpose":
-            shape = [shape[operator.attrs["axes"].index(axis)] for axis in range(len(shape))]
-    return shape
+    return untransposed(shape, before)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -19,12 +18,12 @@ from nbmodel.formats.tfjs.faults import shard_fault
 from nbmodel.formats.tfjs.shards import Group, read_manifest
 from nbmodel.formats.tfjs.topology import node_name, parse_nodes, value_name
 from nbmodel.graph import Graph, Severity
+from nbmodel.graph.sizes import Sizes
 
 RULES = {op: rule for table in (layers, arithmetic, tensors, spectral) for op, rule in table.RULES.items()}
 _DTYPES = ("float32", "int32", "bool")
 _CONTROL_FLOW = r"Enter|Exit|Switch|Merge|LoopCond|NextIteration|(Stateless)?(If|While)|(Empty)?Tensor(Array|List).*"
 _PREPROCESSING = r"Identity|Cast|Add(V2)?|Sub|Mul|RealDiv|(Mirror)?Pad(V2)?|Resize\w+"
-Sizes = Mapping[str, tuple[int, ...]]
 
 
 def read_tfjs(document: dict[str, Any], path: Path | None, sizes: Sizes) -> Graph:
@@ -40,36 +39,39 @@ class _Reader:
         self.operators = [operator for operator in operators if operator.op != "NoOp"]
         self.groups, self.sizes = groups, sizes
         self.weights = {weight.name: (group, weight) for group in groups for weight in group.weights}
+        self.queues = {operator.name: operator for operator in operators if "Queue" in operator.op}
         self.readers = first_readers(self.operators)
         self.b = InferringBuilder("TF.js", (name for operator in operators for name in operator.outputs))
 
     def read(self, results: list[str]) -> InferringBuilder:
         b = self.b
-        read = {name for operator in self.operators for name in operator.inputs}
-        back_edges = {operator.name for operator in self.operators if operator.op == "NextIteration"}
-        complex_values: set[str] = set()
-        for operator in self.operators:
-            if operator.op == "Const":
-                b.deferred[operator.name] = partial(self._constant, operator)
-            elif operator.op == "Placeholder":
-                self._placeholder(operator)
-            elif re.fullmatch(_CONTROL_FLOW, operator.op):
-                # The edge that closes a loop would be taken for a fault.
-                operator.inputs = [name for name in operator.inputs if name not in back_edges]
-                b.opaque(operator, "TensorFlow's control flow is not translated")
-            elif operator.op in QUEUE_ENDS:
-                self._dequeue(operator)
-            else:
-                b.translate(operator, spectral.guarded(operator, RULES.get(operator.op), complex_values))
-        made = {name for operator in self.operators for name in operator.outputs}
-        used = set(map(node_name, read))
+        used = {node_name(name) for operator in self.operators for name in operator.inputs}
         ends = [n.name for n in self.operators if n.name not in used and n.inputs and n.op != "Assert"]
+        made = {name for operator in self.operators for name in operator.outputs}
+        self._add_operators()
         b.outputs([*(name for name in results if name in made), *ends])
         hit = [name for name, (group, weight) in self.weights.items() if not group.is_intact(weight)]
         if message := shard_fault(self.groups, hit):
             b.fault("shard-fault", message, Severity.ERROR if hit else Severity.WARNING, hit)
         self._apply_sizes()
         return b
+
+    def _add_operators(self) -> None:
+        back_edges = {operator.name for operator in self.operators if operator.op == "NextIteration"}
+        complex_values: set[str] = set()
+        for operator in self.operators:
+            if operator.op == "Const":
+                self.b.deferred[operator.name] = partial(self._constant, operator)
+            elif operator.op == "Placeholder":
+                self._placeholder(operator)
+            elif re.fullmatch(_CONTROL_FLOW, operator.op):
+                # The edge that closes a loop would be taken for a fault.
+                operator.inputs = [name for name in operator.inputs if name not in back_edges]
+                self.b.opaque(operator, "TensorFlow's control flow is not translated")
+            elif operator.op in QUEUE_ENDS:
+                self._dequeue(operator)
+            else:
+                self.b.translate(operator, spectral.guarded(operator, RULES.get(operator.op), complex_values))
 
     def _constant(self, n: Foreign) -> None:
         b = self.b
@@ -99,12 +101,20 @@ class _Reader:
 
     def _dequeue(self, n: Foreign) -> None:
         dtypes = n.attrs.get("component_types") or n.attrs.get("output_types") or ()
-        shapes = {name: self._likely_shape(name) for name in n.outputs}
+        written = dict(zip(n.outputs, self._queued_shapes(n), strict=False))
+        shapes = {
+            name: _named(name, written[name]) if written.get(name) else self._likely_shape(name) for name in n.outputs
+        }
         n.notes[LIKELY_SHAPE] = json.dumps(shapes)
         self.b.opaque(n, "it takes its data from a queue")
         for (name, shape), dtype in zip(shapes.items(), dtypes, strict=False):
             if dtype in _DTYPES:
                 self.b.describe(name, dtype, shape)
+
+    def _queued_shapes(self, n: Foreign) -> list[Dims]:
+        queue = self.queues.get(n.x) if n.inputs else None
+        shapes = n.attrs.get("output_shapes") or (queue and queue.attrs.get("shapes")) or ()
+        return [[None] * ("Many" in n.op) + list(shape) if shape is not None else [] for shape in shapes]
 
     def _apply_sizes(self) -> None:
         """Only now, so that no given size is built into the translation."""

@@ -7,6 +7,7 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cache, partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -111,14 +112,14 @@ class Group:
 
 
 def read_manifest(manifest: list[dict[str, Any]], model: Path | None) -> list[Group]:
-    return [_group(entry, model) for entry in manifest]
+    shard = cache(partial(_shard, model=model))
+    return [_group([shard(str(name)) for name in entry["paths"]], entry["weights"]) for entry in manifest]
 
 
-def _group(entry: dict[str, Any], model: Path | None) -> Group:
+def _group(shards: list[Shard], specs: list[dict[str, Any]]) -> Group:
     weights: list[Weight] = []
-    shards = [_shard(str(name), model) for name in entry["paths"]]
     offset = 0
-    for spec in entry["weights"]:
+    for spec in specs:
         shape = tuple(map(int, spec["shape"]))
         if not all(0 <= size < 2**31 for size in shape):
             raise ValueError(f"the weight `{spec['name']}` has the shape {spec['shape']}")

@@ -57,6 +57,10 @@ for kind in ("max", "avg", "sum"):
         for window in ({"kernel": (3, 3)}, {"kernel": (3, 3), "pad": (1, 1)}, {"kernel": (2, 2), "pad": (1, 1)}):
             case("Pooling", (1, 1, 7, 6), pool_type=kind, pooling_convention=convention, stride=(2, 2), **window)
 case("Pooling", (1, 1, 6, 6), pool_type="avg", kernel=(3, 3), pad=(1, 1), count_include_pad=False)
+for counted in (True, False):
+    stray = {"kernel": (2, 2), "stride": (3, 3), "pad": (0, 1), "count_include_pad": counted}
+    case("Pooling", (1, 1, 7, 4), pool_type="avg", pooling_convention="full", **stray)
+case("_contrib_BilinearResize2D", (1, 1, 2, 3), height=1, width=4, align_corners=False)
 case("Pooling", (1, 5, 5, 2), kernel=(2, 2), layout="NHWC")
 for kind in ("max", "avg"):
     case(
