@@ -13,9 +13,10 @@ from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
 from math import ceil
 
+from nbmodel.figures.graph.families import family
 from nbmodel.figures.graph.items import Item, Kind, block
 from nbmodel.figures.graph.paths import module_paths, unbroken_runs
-from nbmodel.graph.node import Names
+from nbmodel.graph.node import Names, Scope
 
 SMALLEST = 4
 """The fewest nodes that are worth a block."""
@@ -42,8 +43,11 @@ class _Part:
 class Grouping:
     """`units` holds the items of each node, in running order, and `needs` the earlier units that each one reads."""
 
-    def __init__(self, units: Sequence[list[Item]], needs: Sequence[Sequence[int]], ids: Names, is_large: bool) -> None:
+    def __init__(
+        self, scope: Scope, units: Sequence[list[Item]], needs: Sequence[Sequence[int]], ids: Names, is_large: bool
+    ) -> None:
         self._units, self._needs, self._ids, self._is_large = units, needs, ids, is_large
+        self._inputs = {value.name for value in scope.inputs} - {tensor.name for tensor in scope.initializers}
         self._nodes = [node for unit in units if (node := unit[0].node)]
         self._paths = module_paths(self._nodes, needs)
 
@@ -89,7 +93,7 @@ class Grouping:
         blocks = [part for part in parts if part.is_block]
         names = [] if blocks else [self._nodes[part.members[0]].name.rpartition("/")[2] for part in parts]
         words = [word for part in blocks or parts for word in part.items[0].title.split(" … ")]
-        title = _shared_words(names) or " … ".join(dict.fromkeys((words[0], words[-1])))
+        title = _shared_words(names) or " … ".join(words[:1] if len(set(words)) == 1 else (words[0], words[-1]))
         return self._block(self._nodes[parts[-1].members[-1]].id, title, parts)
 
     def _thinned(self, parts: list[_Part]) -> list[_Part]:
@@ -109,24 +113,38 @@ class Grouping:
 
     def _regions(self, parts: list[_Part]) -> Iterator[_Part]:
         """Cut where the fewest values cross: where that is one, each piece has a single entry and a single exit."""
-        place = {member: at for at, part in enumerate(parts) for member in part.members}
-        last_read = {maker: at for member, at in place.items() for maker in self._needs[member] if maker in place}
-        change = [0] * (len(parts) + 1)
-        for maker, at in last_read.items():
-            change[place[maker] + 1] += 1
-            change[at + 1] -= 1
-        crossing = list(accumulate(change))
+        crossing = self._crossing(parts)
         for most in range(1, 5):
             cuts = [at for at, count in enumerate(crossing) if count <= most]
             if max(end - start for start, end in pairwise(cuts)) <= len(parts) * 2 / 3:
                 break
         else:
             cuts = list(range(len(parts) + 1))
+        pieces: list[list[_Part]] = []
         for start, end in pairwise(cuts):
-            if end - start < SMALLEST:
-                yield from parts[start:end]
+            # A region takes the activation that follows it, and a very small one whatever follows.
+            size = len(pieces[-1]) if pieces and end == start + 1 else 0
+            if 1 < size < SMALLEST or (1 < size < CROWD and family(parts[start].items[0].title) == "activation"):
+                pieces[-1].append(parts[start])
             else:
-                yield self._unnamed(self._thinned(parts[start:end]))
+                pieces.append(parts[start:end])
+        for piece in pieces:
+            yield from piece if len(piece) < SMALLEST else [self._unnamed(self._thinned(piece))]
+
+    def _crossing(self, parts: list[_Part]) -> list[int]:
+        """How many values are in use both before and after each place between the parts."""
+        first: dict[int | str, int] = {}
+        last: dict[int | str, int] = {}
+        for at, part in enumerate(parts):
+            for member in part.members:
+                for value in (member, *self._needs[member], *self._inputs.intersection(self._nodes[member].inputs)):
+                    first.setdefault(value, at)
+                    last[value] = at
+        change = [0] * (len(parts) + 1)
+        for value, at in first.items():
+            change[at + 1] += 1
+            change[last[value] + 1] -= 1
+        return list(accumulate(change))
 
     def _repeats(self, parts: list[_Part]) -> Iterator[_Part]:
         patterns = [part.pattern for part in parts]

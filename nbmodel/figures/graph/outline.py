@@ -76,7 +76,7 @@ class Outline:
         is_large = len(index.nodes) - len(minor_nodes(self.graph)) > SMALL_MODEL
         results = [self._terminal("output", key, context) for key in index.results[scope.id]]
         context.reads.extend((item.value, item, scope.id) for item in results)
-        return [*sources, *Grouping(units, needs, self._ids, is_large).items(), *results]
+        return [*sources, *Grouping(scope, units, needs, self._ids, is_large).items(), *results]
 
     def _sources(self, scope: Scope, nodes: Iterable[Node], context: _Context) -> list[Item]:
         """The scope's inputs, the stored tensors that are drawn, and the values that it reads but nothing makes."""
@@ -151,7 +151,7 @@ class Outline:
         return call
 
     def _move_in_series(self) -> None:
-        """Inputs and outputs that come by the layer, as a cache of keys and values does, go into their layer's block."""
+        """Inputs and outputs that come by the layer, as cached keys and values do, go into their layer's block."""
         stems = {
             item: re.sub(r"\d+", "", item.title) for item in self.root.children if item.kind in ("input", "output")
         }

@@ -62,7 +62,7 @@ def to_figure(picture: Picture, palette: Palette = LIGHT) -> Figure:
         "textposition": [positions[text.anchor] for text in texts],
         "textfont": {
             "size": np.array([text.size for text in texts]),
-            "weight": np.array([700 if text.is_bold else 400 for text in texts]),
+            "weight": [700 if text.is_bold else 400 for text in texts],
             "color": [text.color for text in texts],
         },
     }

@@ -39,7 +39,7 @@ export function listen(viewer, surface, stage) {
   surface.onmousedown = (event) => {
     event.preventDefault();
     event.stopPropagation();
-    stage.focus({ preventScroll: true });
+    stage.focus({ preventScroll: true, focusVisible: false });
   };
 
   const onWheel = (event) => {

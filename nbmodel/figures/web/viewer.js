@@ -217,12 +217,14 @@ export class Viewer {
     queueMicrotask(() => {
       this.isDue = false;
       const { camera, scene, surface } = this;
-      if (!scene || !surface.clientWidth || !surface.clientHeight) return;
+      // JupyterLab hides everything while it changes theme; the last size then holds.
+      const size = surface.clientHeight ? { width: surface.clientWidth, height: surface.clientHeight } : camera;
+      if (!scene || !size.width) return;
       this.theme = scene.themes[themeName()];
       for (const name of ["paper", "text", "muted", "grid", "accent"]) this.root.style.setProperty(`--nbg-${name}`, this.theme[name]);
       this.legend.replaceChildren(...legend(scene, this.theme));
-      if (this.isPlaced) camera.pan((camera.width - surface.clientWidth) / 2, 0);
-      Object.assign(camera, { width: surface.clientWidth, height: surface.clientHeight });
+      if (this.isPlaced) camera.pan((camera.width - size.width) / 2, 0);
+      Object.assign(camera, size);
       if (!this.isPlaced || (scene.isOpening && !this.isMoved)) this.#place();
       this.minimap.paint(scene, this.theme, camera.height, this.lit);
       this.#draw();

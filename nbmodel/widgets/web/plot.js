@@ -8,13 +8,14 @@ async function render({ model, el }) {
   const Plotly = await borrowPlotly(model);
   const plot = el.appendChild(document.createElement("div"));
   el.classList.add("nbmodel-plot");
-  let figure, listening;
+  let figure, listening, width;
 
   async function draw() {
     // In a hidden tab there is no width yet; showing the tab brings us back here.
-    if (!figure || !el.clientWidth) return;
+    width = el.clientWidth || width;
+    if (!figure || !width) return;
     const template = model.get("_templates")[themeName()];
-    await Plotly.react(plot, figure.data, { ...figure.layout, template, width: el.clientWidth }, CONFIG);
+    await Plotly.react(plot, figure.data, { ...figure.layout, template, width }, CONFIG);
     if (listening) return;
     listening = true;
     plot.on("plotly_click", ({ points: [point] }) => {
