@@ -46,11 +46,23 @@ def load(model: formats.Readable | Model, shapes: Sizes | None = None) -> Model:
     return Model(sized(formats.read(model, sizes), sizes))
 
 
+def _load_pair(a: formats.Readable | Model, b: formats.Readable | Model, shapes: Sizes) -> tuple[Model, Model]:
+    """Two models, each with those of the input sizes that name one of its inputs."""
+    first, second = load(a), load(b)
+    names = [{value.name for value in model.snapshot.inputs} for model in (first, second)]
+    # A name that neither has goes to both, to be refused there.
+    own = [
+        {n: dims for n, dims in shapes.items() if n in mine or n not in other} for mine, other in (names, names[::-1])
+    ]
+    return first.with_shapes({**first.sizes, **own[0]}), second.with_shapes({**second.sizes, **own[1]})
+
+
 def compare(a: formats.Readable | Model, b: formats.Readable | Model, inputs: Any = None, **options: Any) -> Report:
     """Run two models on the same inputs and report how they differ. docs/comparing.md lists the options."""
     from nbmodel import runtime
 
-    return runtime.compare(load(a).snapshot, load(b).snapshot, inputs, **options)
+    first, second = _load_pair(a, b, checked_sizes(options.pop("shapes", None) or {}))
+    return runtime.compare(first.snapshot, second.snapshot, inputs, **options)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,7 +115,10 @@ class Model:
 
     def with_shapes(self, shapes: Sizes | None) -> Model:
         """The same model, looked at with other input sizes."""
-        return replace(self, snapshot=sized(self.snapshot, shapes or {}))
+        sizes = checked_sizes(shapes or {})
+        return (
+            self if sizes == self.sizes else replace(self, snapshot=sized(formats.resized(self.snapshot, sizes), sizes))
+        )
 
     def with_target(self, target: str | None) -> Model:
         """The same model, judged for an onnxruntime version ("1.16") or an opset ("opset 13")."""
@@ -264,21 +279,21 @@ class Model:
         """Write the model as ONNX. The file is replaced whole or not at all, and may be the one that is open."""
         write_onnx(self.snapshot, Path(path).expanduser())
 
-    def export(self, path: FilePath) -> None:
-        """Write the graph as a self-contained page (.html) or a picture (.svg)."""
+    def export(self, path: FilePath, **options: Any) -> None:
+        """Write the graph as a self-contained page (.html) or a picture (.svg, .png). docs/graph.md has the options."""
         from nbmodel.figures.export import export
 
-        export(self, path)
+        export(self, path, **options)
 
     def __repr__(self) -> str:
         taken = f", after {', '.join(step.name for step in self.steps)}" if self.steps else ""
         weights = ", stand-in weights" if self.stand_ins else ""
         return f"<Model {self.name}: {len(self.snapshot.index.nodes):,} nodes{taken}{weights}>"
 
-    def _repr_mimebundle_(self, **options: Any) -> Any:
+    def _ipython_display_(self) -> None:
         from nbmodel.widgets.graph import GraphView
 
-        return GraphView(self)._repr_mimebundle_(**options)
+        GraphView(self).display_in()
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ def check(function: Check) -> Check:
 
 @cache
 def import_modules(package: str) -> None:
-    for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
-        importlib.import_module(f"{package}.{module.name}")
+    for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
+        importlib.import_module(module.name)
 
 
 def all_checks() -> tuple[Check, ...]:

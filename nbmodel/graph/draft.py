@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import FunctionProto, GraphProto, ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from nbmodel.graph.node import MAIN, Names, Node, Scope, copied
 from nbmodel.graph.snapshot import Graph
@@ -35,6 +35,7 @@ class ScopeDraft:
     outputs: list[ValueInfoProto]
     initializers: list[TensorProto]
     value_info: list[ValueInfoProto]
+    rest: GraphProto | FunctionProto
 
 
 class Draft:
@@ -72,7 +73,7 @@ class Draft:
         if id not in self._scopes:
             old = self.graph.index.scopes[id]
             self._scopes[id] = ScopeDraft(
-                list(old.nodes), list(old.inputs), list(old.outputs), list(old.initializers), list(old.value_info)
+                [*old.nodes], [*old.inputs], [*old.outputs], [*old.initializers], [*old.value_info], old.rest
             )
         return self._scopes[id]
 
@@ -80,6 +81,11 @@ class Draft:
         entries = [e for e in self.header.opset_import if e.domain == domain or (not domain and e.domain == "ai.onnx")]
         for entry in entries or [self.header.opset_import.add(domain=domain)]:
             entry.version = version
+        for function in self.graph.functions:
+            rest = self.scope(function.id).rest = copied(self.scope(function.id).rest)
+            for entry in rest.opset_import if isinstance(rest, FunctionProto) else ():
+                if entry.domain == domain:
+                    entry.version = version
 
     def set_metadata(self, key: str, value: str | None) -> None:
         entries = {entry.key: entry.value for entry in self.header.metadata_props} | {key: value}
@@ -128,13 +134,38 @@ class Draft:
         inputs[position] = name
         self.update(node, inputs=inputs)
 
+    def compute(self, reader: Node, op: str, /, *inputs: str | np.ndarray, **attrs: Any) -> str:
+        """Put a new `op` before `reader`, and return the name of its result. Arrays among `inputs` become constants."""
+        first = next((name for name in inputs if isinstance(name, str)), reader.outputs[0])
+        output = self.fresh(f"{first}_{op.lower()}")
+        names = [i if isinstance(i, str) else self.constant(reader, i, f"{output}_operand") for i in inputs]
+        self.before(reader, self.new_node(op, names, [output], near=reader.name or first, **attrs))
+        return output
+
     def insert(self, node: Node, position: int, op: str, /, *operands: np.ndarray, **attrs: Any) -> None:
         """Pass one input of `node` through a new `op`, whose further inputs are the constants `operands`."""
-        name = self.current(node).inputs[position]
-        output = self.fresh(f"{name}_{op.lower()}")
-        extra = [self.constant(node, operand, f"{output}_operand") for operand in operands]
-        self.before(node, self.new_node(op, [name, *extra], [output], near=node.name or name, **attrs))
-        self.set_input(node, position, output)
+        self.set_input(node, position, self.compute(node, op, self.current(node).inputs[position], *operands, **attrs))
+
+    def insert_for_all(self, key: str, op: str, **attrs: Any) -> None:
+        """Pass a value through a new `op` on its way to every reader."""
+        value = self.graph.index.values[key]
+        output = self.fresh(f"{value.name}_{op.lower()}")
+        node = self.new_node(op, [value.name], [output], near=value.name, **attrs)
+        if value.producer:
+            self.after(value.producer, node)
+        else:
+            self.scope(value.scope).nodes.insert(0, node)
+        self.redirect(key, output)
+
+    def insert_pad(
+        self, node: Node, position: int, pads: Sequence[int], fill: np.ndarray | None, mode: str = "constant"
+    ) -> None:
+        """Pad one input of `node`, in the form that the opset wants. No `fill` means zeros."""
+        if self.graph.opset >= 11:
+            self.insert(node, position, "Pad", np.array(pads, np.int64), *([] if fill is None else [fill]), mode=mode)
+        else:
+            amounts = {"pads" if self.graph.opset > 1 else "paddings": list(pads)}
+            self.insert(node, position, "Pad", mode=mode, value=0.0 if fill is None else float(fill), **amounts)
 
     # Values
 
@@ -144,14 +175,16 @@ class Draft:
     def constant(self, reader: Node, array: np.ndarray, wish: str) -> str:
         """Store `array` where `reader` can see it, and return its name."""
         name = self.fresh(wish)
-        scope = self.graph.index.scopes[self.graph.index.scope_of[reader.id]]
-        # Functions have no initializers, and before IR 4 each would have to be an input as well.
-        if scope.is_function or self.graph.header.ir_version < 4:
-            self._place(reader).insert(
-                0, self.new_node("Constant", [], [name], near=name, value=self.tensor(array, ""))
-            )
+        scope = self.graph.index.scope_of[reader.id]
+        tensor = self.tensor(array, name)
+        if self.graph.index.root(scope).is_function:
+            self._place(reader).insert(0, self.new_node("Constant", [], [name], near=name, value=tensor))
+        elif self.graph.header.ir_version < 4:
+            # Here each initializer must be an input as well, which a body cannot afford.
+            self.scope().initializers.append(tensor)
+            self.scope().inputs.append(helper.make_tensor_value_info(name, tensor.data_type, tensor.dims))
         else:
-            self.scope(scope.id).initializers.append(self.tensor(array, name))
+            self.scope(scope).initializers.append(tensor)
         return name
 
     def set_constant(self, key: str, array: np.ndarray) -> None:
@@ -242,6 +275,7 @@ class Draft:
             outputs=tuple(draft.outputs),
             initializers=tuple(draft.initializers),
             value_info=tuple(draft.value_info),
+            rest=draft.rest,
         )
 
 

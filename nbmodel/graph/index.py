@@ -200,6 +200,12 @@ class Index:
         keys = (*self.inputs[node.id], *(key for body in node.bodies for key in self.captures[body.id]))
         return tuple(dict.fromkeys(filter(None, keys)))
 
+    def root(self, scope: str) -> Scope:
+        """The main graph or the function that a scope lies in."""
+        while parent := self.parent[scope]:
+            scope = parent
+        return self.scopes[scope]
+
     def label(self, node: Node) -> str:
         """What users are told that a node is called: its name where that is unique, else its id."""
         return node.name if node.name and self._name_counts[node.name] == 1 else node.id

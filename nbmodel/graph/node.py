@@ -26,7 +26,7 @@ def copied(message: M) -> M:
 class Node:
     """One operator. `id` is unique in the model and survives edits; `inputs` and `outputs` are names as written."""
 
-    __slots__ = ("_attrs", "bodies", "domain", "id", "inputs", "name", "op", "outputs", "proto")
+    __slots__ = ("_attrs", "_form", "bodies", "domain", "id", "inputs", "name", "op", "outputs", "proto")
 
     def __init__(self, id: str, proto: NodeProto, bodies: tuple[Scope, ...] = ()) -> None:
         self.id = id
@@ -39,6 +39,7 @@ class Node:
         self.inputs: tuple[str, ...] = tuple(proto.input[:])
         self.outputs: tuple[str, ...] = tuple(proto.output[:])
         self._attrs: dict[str, Any] | None = None
+        self._form: tuple[Any, ...] | None = None
 
     def __repr__(self) -> str:
         return f"Node({self.op} {self.id!r})"
@@ -53,6 +54,14 @@ class Node:
                 if not attribute.ref_attr_name and attribute.type not in (AttributeProto.GRAPH, AttributeProto.GRAPHS)
             }
         return self._attrs
+
+    @property
+    def form(self) -> tuple[Any, ...]:
+        """Equal for two nodes that fit or miss a schema in the same way."""
+        if self._form is None:
+            attributes = [(attribute.name, attribute.type) for attribute in self.proto.attribute[:]]
+            self._form = (self.domain, self.op, len(self.outputs), *map(bool, self.inputs), *attributes)
+        return self._form
 
     @property
     def metadata(self) -> dict[str, str]:

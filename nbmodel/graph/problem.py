@@ -38,6 +38,12 @@ class Problem:
     """Tells apart problems of one code at one node, or at none."""
 
     @property
+    def at(self) -> Node:
+        """`node`, for the codes that always have one."""
+        assert self.node is not None
+        return self.node
+
+    @property
     def identity(self) -> tuple[str, str, str]:
         """Equal for the same fault in two snapshots."""
         return self.code, self.node.id if self.node else "", self.subject

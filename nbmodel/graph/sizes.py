@@ -41,6 +41,13 @@ def sized(graph: Graph, sizes: Sizes) -> Graph:
     """`graph`, looked at with these input sizes."""
     checked = checked_sizes(sizes)
     inputs = {value.name: value.type.tensor_type for value in graph.inputs}
+    # What an imported model takes from an operator that has no translation, such as a queue, can be sized too.
+    made = (
+        {name for node in graph.main.nodes if node.domain.startswith("nbmodel.") for name in node.outputs}
+        if checked
+        else ()
+    )
+    inputs |= {value.name: value.type.tensor_type for value in graph.main.value_info if made and value.name in made}
     for name, dims in checked.items():
         if name not in inputs:
             raise unknown("input", name, inputs)

@@ -47,7 +47,7 @@ class Source:
     def of_file(cls, path: Path) -> Source:
         """A small file is read at once. A large one stays where it is, and is watched for changes."""
         stamp = _stamp(path)
-        if stamp[0] <= _HELD_IN_MEMORY:
+        if stamp[0] < _HELD_IN_MEMORY:
             data = path.read_bytes()
             return cls(len(data), data)
         source = cls(stamp[0])

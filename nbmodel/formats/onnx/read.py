@@ -44,7 +44,7 @@ def _external(model: Path | None, name: str) -> Source:
         raise WeightsError(f"`{name}` cannot be found, since the model came from memory. Open the model by its path.")
     file = beside(model, name)
     if not os.path.isfile(file):
-        raise WeightsError(f"`{name}` is missing. Put it in {model.parent}, beside the model.")
+        raise WeightsError(f"`{name}` is missing. Put it beside `{model.name}`.")
     try:
         return Source.of_file(file)
     except OSError as error:

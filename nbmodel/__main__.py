@@ -1,0 +1,3 @@
+from nbmodel.cli import main
+
+main()

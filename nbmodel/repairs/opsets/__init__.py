@@ -1,0 +1,1 @@
+"""Repairs of version stamps, and of nodes that do not fit theirs."""
