@@ -40,10 +40,12 @@ class FindingsPanel(Panel):
         notes = [finding for finding in findings if finding.severity == "note"]
         repairable = sum(any(repair.recommended for repair in finding.repairs) for finding in faults[:MAX_SEARCHED])
         return h.div(".nbm-body")[
-            repairable > 1
-            and h.p(".nbm-lead")[self.button("Apply all recommended repairs", self._repair_all, look="primary")],
-            listed(faults, self._finding, MAX_SEARCHED) if faults else self._all_clear(),
-            bool(notes) and self.later("Trying what the notes offer…", notes, partial(_tried, notes), self._notes),
+            h.div[
+                repairable > 1
+                and h.p(".nbm-lead")[self.button("Apply all recommended repairs", self._repair_all, look="primary")],
+                listed(faults, self._finding, MAX_SEARCHED) if faults else self._all_clear(),
+                bool(notes) and self.later("Trying what the notes offer…", notes, partial(_tried, notes), self._notes),
+            ],
             self._error_box(),
         ]
 

@@ -54,6 +54,8 @@ class State(traitlets.HasTraits):
     """A node's id."""
     selected_value = traitlets.Unicode(None, allow_none=True)
     """The key of an input, an output or any other value."""
+    selections = traitlets.Int(0)
+    """Counts the calls of `select`, so that a second click on the selected node can be noticed too."""
     highlight = traitlets.Tuple()
     """The ids of nodes to light up."""
     diff: Any = traitlets.Any(None)
@@ -121,6 +123,7 @@ class State(traitlets.HasTraits):
     def select(self, node: str | None = None, value: str | None = None) -> None:
         with self.lock, self.hold_trait_notifications():
             self.selected, self.selected_value = node, value
+            self.selections += 1
 
     @contextmanager
     def guard(self) -> Iterator[None]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -64,7 +64,7 @@ class Workbench(ipywidgets.VBox):
         self.graph: GraphView | None = None
         self._body: tuple[ipywidgets.Box, ...] = ()
         self.state.observe(self._follow_model, "model")
-        self.state.observe(self._follow_selection, ["selected", "selected_value"])
+        self.state.observe(self._follow_selection, "selections")
         with self.state.lock:
             if model is None:
                 self._toggle_opener()
@@ -123,7 +123,7 @@ class Workbench(ipywidgets.VBox):
     def close(self) -> None:
         if self.comm is not None:
             self.state.jobs.cancel()
-            _close_within(self)
+            _close_all([self._toolbar, self._opener, *self._body])
             if self._shell:
                 self._shell.events.unregister("post_run_cell", self._after_cell)
         super().close()
@@ -146,6 +146,8 @@ class Workbench(ipywidgets.VBox):
     def _follow_model(self, _: object = None) -> None:
         if not self._body:
             self._body = self._build()
+        elif self._opener in self.children:
+            self._side.show("Findings")
         self.children = (self._toolbar, *self._body)
         if self.state.model.previous is not None:
             self._lower.make("Comparison")
@@ -162,9 +164,10 @@ class Workbench(ipywidgets.VBox):
         self.graph.layout.height = "540px"
         return ipywidgets.HBox([self.graph, self._side], _dom_classes=["nbm-main"]), self._lower
 
-    def _follow_selection(self, change: Any) -> None:
+    def _follow_selection(self, _: object) -> None:
         """A selection opens the details, unless it was made in the side panel, which the user is still reading."""
-        if change.new is not None and not self._side.make(self._side.bar.current).clicked:
+        is_selected = self.state.selected or self.state.selected_value
+        if is_selected and not self._side.make(self._side.bar.current).clicked:
             self._side.show("Details")
 
     def _after_cell(self, _: object) -> None:
@@ -177,8 +180,8 @@ class Workbench(ipywidgets.VBox):
         self.children = (self._toolbar, *opener, *self._body)
 
 
-def _close_within(box: ipywidgets.Widget) -> None:
+def _close_all(widgets: Iterable[ipywidgets.Widget | None]) -> None:
     """ipywidgets holds every widget until it is closed, and with it the models that it shows."""
-    for child in getattr(box, "children", ()):
-        _close_within(child)
-        child.close()
+    for widget in filter(None, widgets):
+        _close_all(getattr(widget, "children", ()))
+        widget.close()

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.graph import Graph
-from tests.browser.lab import PATIENCE
+from tests.browser.lab import PATIENCE, ROOT
 from tests.samples import run
 
 pytestmark = pytest.mark.browser
@@ -39,7 +39,8 @@ class Bench:
 
 
 def test_the_story_from_a_broken_model_to_a_saved_one(lab):
-    notebook = lab.open("import nbmodel\nworkbench = nbmodel.Workbench(nbmodel.gallery.inception_bn())\nworkbench")
+    notebook = lab.open(ROOT / "notebooks" / "01_repair_a_model.ipynb", run=False)
+    notebook.run(0)
     bench = Bench(notebook)
 
     bench.graph.wait_for_mark("mixed_3c", "error")
@@ -66,7 +67,8 @@ def test_the_story_from_a_broken_model_to_a_saved_one(lab):
     bench.shows("No problems found")
     notebook.screenshot("story-2-repaired")
     bench.click("See the comparison")
-    expect(bench.lower).to_contain_text("mixed_3c")
+    expect(bench.lower.locator(".nbm-verdict")).to_be_in_viewport()
+    expect(bench.lower.locator(".nbm-verdict")).to_contain_text("mixed_3c")
     expect(bench.lower.locator("img").first).to_be_visible()
     notebook.screenshot("story-3-comparison")
 
@@ -74,8 +76,8 @@ def test_the_story_from_a_broken_model_to_a_saved_one(lab):
     repairs.filter(has_text="changes the numbers").first.get_by_role("button", name="Apply").click()
     bench.click("Compare the two repairs")
     bench.verdict_is("different")
-    assert notebook.value("workbench.model.shapes['mixed_3c'].shape[2:]") == (14, 14)
-    assert notebook.value("workbench.state.undone[0].shapes['mixed_3c'].shape[2:]") == (14, 14)
+    assert notebook.value("bench.model.shapes['mixed_3c'].shape[2:]") == (14, 14)
+    assert notebook.value("bench.state.undone[0].shapes['mixed_3c'].shape[2:]") == (14, 14)
     expect(bench.lower).to_contain_text("shapes agree")
     notebook.screenshot("story-4-two-repairs")
 

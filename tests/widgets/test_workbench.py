@@ -112,7 +112,7 @@ def test_a_selection_opens_the_details_unless_it_is_made_beside_the_graph():
     findings = workbench.show("Findings")
     click(findings, "Show the cause")
     assert (workbench.selected, findings.shown) == ("pool", True)
-    workbench.selected = "conv"
+    workbench.selected = "pool"
     assert not findings.shown
     with pytest.raises(NbmodelError, match="no node `cnov`"):
         workbench.selected = "cnov"
