@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
+from playwright.sync_api import Locator
 
 from benchmarks import models
 from benchmarks.measure import Row
@@ -28,10 +29,18 @@ NETRON_PATIENCE = 45
 
 def run() -> Iterator[Row]:
     with chromium() as browser, tempfile.TemporaryDirectory() as home, jupyterlab(browser, Path(home)) as lab:
-        # Netron's cookie notice is taken as answered, so that it is not timed.
-        lab.context.add_cookies([{"name": "consent", "value": "1", "url": "http://127.0.0.1"}])
+        answer_netron_notice(lab)
         yield from _beside_netron(lab)
         yield from _at_scale(lab)
+
+
+def answer_netron_notice(lab: Lab) -> None:
+    """So that its cookie notice is not timed."""
+    lab.context.add_cookies([{"name": "consent", "value": "1", "url": "http://127.0.0.1"}])
+
+
+def netron_nodes(notebook: Notebook, cell: int) -> Locator:
+    return notebook.output(cell).frame_locator("iframe").locator("body.default .node")
 
 
 def workbench_cell(path: Path) -> str:
@@ -83,7 +92,7 @@ def draw_workbench(notebook: Notebook, cell: int) -> float:
 def draw_netron(notebook: Notebook, cell: int) -> float | None:
     start = _start(notebook, cell)
     # Netron's page allows no script from outside, so it is polled from here.
-    nodes = notebook.output(cell).frame_locator("iframe").locator("body.default .node")
+    nodes = netron_nodes(notebook, cell)
     while time.time() < start / 1000 + NETRON_PATIENCE:
         if nodes.count():
             return time.time() - start / 1000

@@ -50,6 +50,7 @@ class GraphView(anywidget.AnyWidget):
         self._still = Still(self.state)
         self._seen: dict[str, Any] = dict.fromkeys(_FOLLOWED)
         self._lineage: object = None
+        self._view: View
         self._openings = self._visits = 0
         self._coloring, self._overlay = "operator", overlays.by_operator
         self._changes: Changes | None = None

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import anywidget
 import traitlets
+from IPython import get_ipython
 
 from nbmodel.figures import theme
 from nbmodel.figures.assets import plotly_gzip, script
@@ -28,6 +29,12 @@ class Library(anywidget.AnyWidget):
         if cls._shared is None or cls._shared.comm is None:
             cls._shared = cls(gzipped=plotly_gzip())
         return cls._shared
+
+    @classmethod
+    def send_ahead(cls) -> None:
+        """In a kernel, send it now, so that the browser unpacks it while Python still imports onnx."""
+        if hasattr(get_ipython(), "kernel"):
+            cls.shared()
 
 
 @dataclass(frozen=True)

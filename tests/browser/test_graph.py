@@ -10,6 +10,12 @@ from tests.browser.graph import Graph
 pytestmark = pytest.mark.browser
 
 WORKBENCH = "import nbmodel\nbench = nbmodel.Workbench(nbmodel.gallery.inception_bn())\nbench"
+NOTE_MESSAGES = """() => {
+  const { kernel } = jupyterapp.shell.currentWidget.sessionContext.session;
+  kernel.anyMessage.connect((_, { direction, msg }) => {
+    window.sent ||= direction === "send" && msg.header.msg_type === "comm_msg";
+  });
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -109,9 +115,7 @@ def test_an_overlay_has_a_legend_and_follows_the_dark_theme(notebook, graph):
 
 def test_gestures_need_no_kernel(notebook, graph):
     page, zoom = notebook.page, graph.camera()[2]
-    page.evaluate(
-        "() => { jupyterapp.shell.currentWidget.sessionContext.session.kernel.anyMessage.connect((_, m) => (window.sent ||= m.direction === 'send' && m.msg.header.msg_type === 'comm_msg')); }"
-    )
+    page.evaluate(NOTE_MESSAGES)
     x, y = graph.position("mixed_3c")
     page.mouse.move(x, y)
     page.mouse.wheel(0, -100)

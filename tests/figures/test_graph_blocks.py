@@ -68,7 +68,8 @@ def test_a_long_nameless_model_opens_as_a_few_dozen_blocks():
 
 def test_shape_arithmetic_folds_into_its_reader_until_it_is_asked_for():
     layers = "".join(
-        f"s{n} = Shape(x{n}) i{n} = Constant<value_ints=[1, 0]>() t{n} = Gather(s{n}, i{n}) x{n + 1} = Reshape(x{n}, t{n})\n"
+        f"s{n} = Shape(x{n}) i{n} = Constant<value_ints=[1, 0]>() t{n} = Gather(s{n}, i{n})\n"
+        f"x{n + 1} = Reshape(x{n}, t{n})\n"
         for n in range(25)
     )
     view = View.of(snapshot(f"g (float[a, b] x0) => (float[c, d] x25) {{ {layers} }}"))

@@ -127,7 +127,8 @@ def test_text_stays_inside_its_box_however_long_the_names_and_shapes(name, dims)
     nodes.append(helper.make_node(name, ["v8"], [f"{name}!"], domain="custom"))
     inputs = [helper.make_tensor_value_info("v0", onnx.TensorProto.FLOAT, dims)]
     model = nbmodel.load(helper.make_model(helper.make_graph(nodes, "graph", inputs, [value(f"{name}!")])))
-    for view in (view := View.of(model.snapshot), view.folded()):
+    opened = View.of(model.snapshot)
+    for view in (opened, opened.folded()):
         assert_text_fits(Picture(view.scene, model.shapes))
 
 

@@ -18,6 +18,7 @@ COLORS = {
 }
 # Parts of names, so that fused and quantized variants fall in with their originals.
 _PARTS = {
+    "other": "Random",
     "normalization": "Norm LRN",
     "layer": "Conv MatMul Gemm Einsum LSTM GRU RNN Attention",
     "pooling": "Pool Reduce ArgM TopK RoiAlign",

@@ -133,8 +133,8 @@ class Grouping:
 
     def _crossing(self, parts: list[_Part]) -> list[int]:
         """How many values are in use both before and after each place between the parts."""
-        first: dict[int | str, int] = {}
-        last: dict[int | str, int] = {}
+        first: dict[object, int] = {}
+        last: dict[object, int] = {}
         for at, part in enumerate(parts):
             for member in part.members:
                 for value in (member, *self._needs[member], *self._inputs.intersection(self._nodes[member].inputs)):

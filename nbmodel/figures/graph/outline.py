@@ -8,6 +8,7 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
 from itertools import takewhile
 
+from nbmodel.figures.graph.collector import collector_paused
 from nbmodel.figures.graph.groups import Grouping
 from nbmodel.figures.graph.items import Item, Kind, Link, block
 from nbmodel.figures.graph.minor import drawn_constants, minor_nodes
@@ -37,6 +38,7 @@ class _Context:
 class Outline:
     """`revealed` names the minor nodes to draw all the same."""
 
+    @collector_paused()
     def __init__(self, graph: Graph, revealed: Set[str] = frozenset()) -> None:
         self.graph = graph
         self.links: list[Link] = []
@@ -178,11 +180,11 @@ class Outline:
 
 
 def _window(node: Node) -> str:
-    """As in "3×3 /2", for a convolution or a pool."""
+    """As in "3×3 /2", or "k5" in one dimension, for a convolution or a pool."""
     if "Conv" not in node.op and "Pool" not in node.op:
         return ""
     kernel, strides = (node.attrs.get(name) for name in ("kernel_shape", "strides"))
-    words = ["×".join(map(str, kernel))] if isinstance(kernel, tuple) else []
+    words = ["k" * (len(kernel) == 1) + "×".join(map(str, kernel))] if isinstance(kernel, tuple) else []
     if isinstance(strides, tuple) and strides and strides.count(1) < len(strides):
         words.append("/" + ",".join(map(str, strides[:1] if strides.count(strides[0]) == len(strides) else strides)))
     return " ".join(words)

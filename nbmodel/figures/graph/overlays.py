@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from nbmodel.figures import theme
 from nbmodel.figures.graph import families
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from nbmodel.shapes import Shapes
 
 NAMES = ("operator", "type", "parameters", "multiply-adds", "memory", "time", "stage")
-_LEVELS = tuple(Style("#7a52e0", tint) for tint in (0.07, 0.17, 0.29, 0.42, 0.58))
+_LEVELS = tuple(Style("#7a52e0", tint) for tint in (0.06, 0.14, 0.23, 0.33, 0.45))
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class Numbers:
         return list(dict.fromkeys(map(math.ceil, bounds) if self.is_ordinal else bounds))
 
 
-def overlay_named(name: str, graph: Graph, inputs: object = None) -> Overlay:
+def overlay_named(name: str, graph: Graph, inputs: Any = None) -> Overlay:
     """One of `NAMES`. This may take a while: "time" runs the model."""
     from nbmodel.shapes import infer
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from nbmodel.figures import theme
 from nbmodel.figures.graph import style
+from nbmodel.figures.graph.collector import collector_paused
 from nbmodel.figures.graph.items import Item
 from nbmodel.figures.graph.labels import Label, Labeller, computed
 from nbmodel.figures.graph.overlays import Coloring, Overlay, by_operator
@@ -61,11 +62,14 @@ class Picture:
 
     @cached_property
     def start(self) -> Item | None:
-        """Where to look first: at the first finding, or else at the top."""
+        """Where to look first: at the first finding, or else at the top of the trunk."""
         concerned = filter(None, map(self.visible, (*self.marks, *self.wanted)))
-        boxes = self.scene.boxes
-        closed = (item for item in boxes if item not in self.scene.open)
-        return next(concerned, None) or min(closed, key=lambda item: boxes[item][1], default=None)
+        distances = {
+            item: y + abs(x + width / 2 - self.scene.trunk)
+            for item, (x, y, width, _) in self.scene.boxes.items()
+            if item not in self.scene.open
+        }
+        return next(concerned, None) or min(distances, key=distances.__getitem__, default=None)
 
     @cached_property
     def marked(self) -> dict[Item, str]:
@@ -118,6 +122,7 @@ class Picture:
             lines.insert(1, f"{self.coloring.title}: {self.coloring.notes[item]}")
         return "\n".join([*lines, *(self.details.get(item.node.id, []) if item.node else [])])
 
+    @collector_paused()
     def to_dict(self) -> dict[str, Any]:
         """For figures/web/scene.js, which says what each part holds. Geometry goes as bytes."""
         scene = self.scene
@@ -133,7 +138,12 @@ class Picture:
             "ids": [item.id for item in place],
             "tips": [self.tip(item) for item in place],
             "boxes": _floats([(*box, self.radius(item)) for item, box in scene.boxes.items()]),
-            "traits": _floats([(styles[looks[item]], self._role(item), place.get(item.parent, -1)) for item in place]),
+            "traits": _floats(
+                [
+                    (styles[looks[item]], self._role(item), place.get(item.parent or scene.outline.root, -1))
+                    for item in place
+                ]
+            ),
             "edges": _floats(
                 [(*e[:4], place[e.source], place[e.target] if e.target else -1, e.is_captured) for e in scene.edges]
             ),

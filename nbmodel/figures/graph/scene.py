@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nbmodel.figures.graph import text
+from nbmodel.figures.graph.collector import collector_paused
 from nbmodel.figures.graph.items import Item, Link
 from nbmodel.figures.graph.outline import Outline
 from nbmodel.figures.layout import Layout, Pin, Vertex, Wire, lay_out
@@ -66,6 +67,7 @@ class Scene:
     It does not depend on shapes or findings, so nothing moves when they arrive.
     """
 
+    @collector_paused()
     def __init__(self, outline: Outline, opened: Set[str], only: Set[Item] | None = None) -> None:
         self.outline = outline
         self.boxes: dict[Item, Box] = {}
@@ -87,7 +89,8 @@ class Scene:
             self._wire(link)
         layout = self._lay_out(outline.root)
         self.size = layout.left + layout.right, layout.height
-        self._place(outline.root, layout.left, 0)
+        self.trunk = layout.left
+        self._place(outline.root, self.trunk, 0)
 
     def _unfold(self, block: Item, opened: Set[str], only: Set[Item] | None) -> None:
         self.shown[block] = block
@@ -133,7 +136,7 @@ class Scene:
             return Pin(vertices[child], port.x if port else 0)
 
         wires = [
-            Wire(pin(source, signal, True), [pin(target, signal, False) for target in targets], signal)
+            Wire(pin(source, signal, True), [pin(target, signal, False) for target in targets], signal, signal[1])
             for signal, (source, targets) in frame.wires.items()
         ]
         everything = [*frame.entries.values(), *vertices.values(), *frame.exits.values()]
@@ -155,7 +158,7 @@ class Scene:
     def _size(self, item: Item) -> tuple[float, float]:
         title = text.width(item.title, TITLE_SIZE, True) + 2 * INSET + 2
         if item.children:
-            return min(300, max(self._node_width + 64, title + 72)), BLOCK_HEIGHT
+            return min(300, max(self._node_width + 56, 170, title + 84)), BLOCK_HEIGHT
         return min(240, max(self._node_width, title + 10 * (item.kind != "node"))), NODE_HEIGHT
 
     def _place(self, block: Item, x: float, y: float) -> None:
@@ -192,6 +195,7 @@ class Scene:
 
 def _node_width(graph: Graph) -> float:
     """Room for a shape, judged by how the inputs are declared: each free dimension after the first brings formulas."""
-    dims = (value.type.tensor_type.shape.dim[1:] for value in graph.inputs)
+    dims = [value.type.tensor_type.shape.dim[1:] for value in graph.inputs]
     free = max((sum(dim.dim_value <= 0 for dim in shape) for shape in dims), default=0)
-    return (124, 144, 184)[min(free, 2)]
+    is_flat = all(len(shape) < 2 for shape in dims)
+    return (88 if is_flat else 124, 144, 184)[min(free, 2)]

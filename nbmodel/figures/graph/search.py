@@ -32,11 +32,13 @@ def search(graph: Graph, shapes: Mapping[str, Tensor], query: str) -> list[Match
         return []
     index = graph.index
     inputs = [key for key in index.arguments[MAIN] if index.values[key].kind == "input"]
+    candidates: list[tuple[Match, tuple[str, ...], str, tuple[str, ...]]]
     candidates = [(Match(None, key), (index.values[key].name,), "input", (key,)) for key in inputs]
     for id in index.position:
         node = index.nodes[id]
         candidates.append((Match(id), (index.label(node), *node.outputs), node.op, index.outputs[id]))
-    exact, partial = [], []
+    exact: list[Match] = []
+    partial: list[Match] = []
     for match, names, op, keys in candidates:
         tensors = [shapes[key] for key in keys if key in shapes]
         fields = {

@@ -18,7 +18,8 @@ class Style(NamedTuple):
     """For an open block, which lies beneath the edges: how many others it is in."""
 
     def fill(self, palette: Palette) -> str:
-        return theme.mix(palette.paper, self.color, self.tint)
+        # A tint shows less on dark paper.
+        return theme.mix(palette.paper, self.color, min(self.tint * (1.4 if palette is theme.DARK else 1), 1))
 
     def stroke(self, palette: Palette) -> str:
         return self.color if self.depth is None or self.width > 1 else theme.mix(palette.paper, self.color, 0.5)

@@ -44,6 +44,8 @@ class Wire:
     source: Pin
     targets: list[Pin]
     owner: Any = None
+    is_minor: bool = False
+    """The trunk follows it only where there is no other way."""
 
 
 class Step(NamedTuple):

@@ -63,7 +63,7 @@ def _trunk(layers: Layers) -> list[Vertex]:
             # Of equal paths, the longest, and then the one nearest the middle.
             score[vertex] = vertex.weight + 1e-2 - abs(2 * vertex.rank + 1 - len(layer)) / len(layer) * 1e-3
             if vertex.above:
-                step = max(vertex.above, key=lambda step: (not step.end, score[step.upper]))
+                step = max(vertex.above, key=lambda step: (not step.wire.is_minor, not step.end, score[step.upper]))
                 before[vertex] = step.upper
                 score[vertex] += score[step.upper]
     path = deque([max(score, key=score.__getitem__)])

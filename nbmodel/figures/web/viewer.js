@@ -11,6 +11,7 @@ const OVERSCAN = 0.3; // The share of the view that is drawn beyond each edge, f
 const SETTLE_MS = 40;
 const LONGEST_STALE_MS = 250;
 const READABLE_ZOOM = 0.85;
+const LEAST_OPENING_ZOOM = 0.7;
 const CORNER = { w: 30, h: 17 };
 
 // `host` has select(id or null), setOpen(id, isOpen), showMinor(id) and onSearchKey().
@@ -167,7 +168,7 @@ export class Viewer {
   #place() {
     const { camera, scene } = this, whole = camera.fitting(scene.size);
     const wide = camera.fitting([scene.size[0], 1]);
-    camera.zoom = Math.min(whole > 0.75 ? whole : Math.max(wide, READABLE_ZOOM), 1);
+    camera.zoom = Math.min([whole, wide, READABLE_ZOOM].find((zoom) => zoom >= LEAST_OPENING_ZOOM), 1);
     // A little below the middle, since what leads to a finding tells more than what follows.
     camera.pin(scene.start < 0 ? { x: 0, y: 0 } : scene.centre(scene.start), { x: camera.width / 2, y: camera.height * 0.68 });
     camera.snug(scene.size);
