@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from importlib import import_module
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import ipywidgets
 from IPython import get_ipython
 from IPython.display import display
 
+from nbmodel import widgets
 from nbmodel.formats import Readable
 from nbmodel.graph import NbmodelError
 from nbmodel.graph.snapshot import unknown
@@ -25,22 +25,18 @@ if TYPE_CHECKING:
     from nbmodel.runtime.report import Report
 
 
-def _panel(module: str, name: str) -> Callable[..., ipywidgets.DOMWidget]:
-    """A panel whose module, too, is loaded only when its tab is opened."""
-    return lambda *args: getattr(import_module(f"nbmodel.widgets.{module}"), name)(*args)
-
-
+# A panel, and its module, is loaded when its tab is first opened.
 _SIDE = {
-    "Findings": _panel("findings", "FindingsPanel"),
-    "Details": _panel("details", "DetailsPanel"),
-    "History": _panel("history", "HistoryPanel"),
-    "Scopes": _panel("scopes", "ScopesPanel"),
-    "Tools": _panel("tools", "ToolsPanel"),
+    "Findings": lambda state: widgets.FindingsPanel(state),
+    "Details": lambda state: widgets.DetailsPanel(state),
+    "History": lambda state: widgets.HistoryPanel(state),
+    "Scopes": lambda state: widgets.ScopesPanel(state),
+    "Tools": lambda state: widgets.ToolsPanel(state),
 }
 _LOWER = {
-    "Comparison": _panel("comparison", "ComparisonPanel"),
-    "Table and summary": _panel("table", "TablePanel"),
-    "Which sizes work?": _panel("sizes", "SizesPanel"),
+    "Comparison": lambda state: widgets.ComparisonPanel(state),
+    "Table and summary": lambda state: widgets.TablePanel(state),
+    "Which sizes work?": lambda state: widgets.SizesPanel(state),
 }
 
 
@@ -155,7 +151,7 @@ class Workbench(ipywidgets.VBox):
 
     def _build(self) -> tuple[ipywidgets.Box, ...]:
         def details(state: State) -> ipywidgets.DOMWidget:
-            return _SIDE["Details"](state, lambda: self.show("Comparison").show("Activations"))
+            return widgets.DetailsPanel(state, lambda: self.show("Comparison").show("Activations"))
 
         self._side = Tabs(self.state, _SIDE | {"Details": details}, "nbm-side")
         self._lower = Tabs(self.state, _LOWER, "nbm-lower")
@@ -175,13 +171,13 @@ class Workbench(ipywidgets.VBox):
 
     def _toggle_opener(self) -> None:
         if self._opener is None:
-            self._opener = _panel("opener", "Opener")(self.state, self._first_shapes)
+            self._opener = widgets.Opener(self.state, self._first_shapes)
         opener = () if self._opener in self.children else (self._opener,)
         self.children = (self._toolbar, *opener, *self._body)
 
 
-def _close_all(widgets: Iterable[ipywidgets.Widget | None]) -> None:
+def _close_all(parts: Iterable[ipywidgets.Widget | None]) -> None:
     """ipywidgets holds every widget until it is closed, and with it the models that it shows."""
-    for widget in filter(None, widgets):
+    for widget in filter(None, parts):
         _close_all(getattr(widget, "children", ()))
         widget.close()
