@@ -47,6 +47,8 @@ class Workbench(ipywidgets.VBox):
     `shapes` gives the input sizes to look at.
     """
 
+    children: tuple[ipywidgets.DOMWidget, ...]
+
     def __init__(
         self, source: Model | Readable | None = None, shapes: Mapping[str, Sequence[int]] | None = None
     ) -> None:
