@@ -11,6 +11,9 @@ import numpy as np
 
 ROUNDING = {"float64": 1e-9, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
 """The default relative tolerance of each type. Every other type must match exactly."""
+MASKED = 1e4
+"""Where a mask holds a value that half precision cannot, converters write minus this."""
+_SMALLEST_HALF = float(np.finfo(np.float16).smallest_normal)
 _BLOCK = 1 << 17
 """Elements reduced at a time: both blocks and their difference stay in the processor's cache."""
 
@@ -35,7 +38,21 @@ class Tolerance:
     def bounds(self, a: np.ndarray, other: np.dtype) -> tuple[float, float]:
         rounding = self.rounding(type_name(a.dtype), type_name(other))
         rtol = rounding if self.rtol is None else self.rtol
-        return rtol, (min(rtol, rounding) * _typical(a) if self.atol is None else self.atol)
+        if self.atol is not None:
+            return rtol, self.atol
+        return rtol, max(min(rtol, rounding) * _typical(a), self.underflow if self.rtol is None and rounding else 0)
+
+    @property
+    def underflow(self) -> float:
+        """Below this, half precision keeps ever fewer digits."""
+        return _SMALLEST_HALF if self.precision == "float16" else 0.0
+
+    def is_beyond_one_node(self, added: Difference) -> bool:
+        """Whether an error that stays within the tolerance is still more than one node's rounding."""
+        rounding = self.rounding(*added.dtypes)
+        if rounding <= ROUNDING["float32"]:
+            return added.relative > rounding / 10
+        return added.relative > rounding / 2 and self.underflow < added.max_abs < MASKED
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,7 +164,10 @@ def _numbers(a: np.ndarray, b: np.ndarray, tolerance: Tolerance) -> dict[str, An
         largest = max(largest, peak)
         if peak and not differs:
             rtol, atol = bounds = bounds or tolerance.bounds(a, b.dtype)
-            differs = peak > atol and bool((np.abs(gap) > atol + rtol * np.abs(x)).any())
+            outside = np.abs(gap) > atol + rtol * np.abs(x) if peak > atol else np.False_
+            if tolerance.underflow and tolerance.is_default and peak > MASKED:
+                outside &= np.maximum(x, y) > -MASKED * 0.99
+            differs = bool(outside.any())
     count, noise, energy_a, energy_b, nan_a, nan_b, infinite_a, infinite_b = map(sum, zip(*blocks, strict=True))
     return {
         "max_abs": largest,

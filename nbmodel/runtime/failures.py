@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from onnx import TensorProto
 
@@ -54,6 +54,9 @@ def salvage(worker: Worker, graph: Graph, feed: Feed, settings: Settings, refusa
         if len(faults) >= MAX_FAULTS:
             first = min(index.position[node.id] for node, _ in faults)
             nodes = [node for node in nodes if index.position[node.id] < first and len(faults) == MAX_FAULTS]
+    if not faults and refusal.kind in ("run", "abort") and settings.optimization is None:
+        # It fails only in a kernel that the optimizer puts in.
+        return salvage(worker, graph, feed, replace(settings, optimization="all"), refusal)
     if not faults:
         return Reach(Failure(plain_words(refusal.message)), nodes)
     node, message = min(faults, key=lambda fault: index.position[fault[0].id])

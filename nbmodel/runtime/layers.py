@@ -12,7 +12,7 @@ import numpy as np
 
 from nbmodel.graph import Graph, Node
 from nbmodel.graph.matching import match_nodes, varying
-from nbmodel.runtime.difference import Difference, Tolerance
+from nbmodel.runtime.difference import MASKED, Difference, Tolerance
 from nbmodel.runtime.messages import Feed, Pair, Reading, Settings
 from nbmodel.runtime.pairing import candidates, choose, tappable
 from nbmodel.runtime.parts import needed_nodes
@@ -163,8 +163,7 @@ class LayerStudy:
     def _is_real(self, pair: Pair, added: Difference, cuts: _Cuts) -> bool:
         if added.differs or added.identical or not self._tolerance.is_default:
             return added.differs
-        # The rounding of one node stays an order below that of a whole model.
-        if added.relative > self._tolerance.rounding(*added.dtypes) / 10:
+        if self._tolerance.is_beyond_one_node(added):
             return True
         left, right = _region(self._a, pair.a.key, cuts[0]), _region(self._b, pair.b.key, cuts[1])
         return len(left) == len(right) == 1 and _is_retuned(self._a, left[0], self._b, right[0])
@@ -181,7 +180,9 @@ def _cuts(pairs: Sequence[Pair]) -> _Cuts:
 
 def _can_stand_in(difference: Difference) -> bool:
     """Whether B can go on with A's tensor. Integers may be sizes, and other sizes would break it."""
-    return difference.shapes[0] == difference.shapes[1] and all("float" in dtype for dtype in difference.dtypes)
+    overflows = difference.dtypes[1] == "float16" and MASKED < difference.max_abs < math.inf
+    are_floats = all("float" in dtype for dtype in difference.dtypes)
+    return difference.shapes[0] == difference.shapes[1] and are_floats and not overflows
 
 
 def _is_like(a: Any, b: Any) -> bool:
@@ -216,5 +217,12 @@ def _is_retuned(a: Graph, left: Node, b: Graph, right: Node) -> bool:
     for keys in zip(a.index.inputs[left.id], b.index.inputs[right.id], strict=False):
         if a.tensor(keys[0]) is not b.tensor(keys[1]):
             numbers.append((a.constant(keys[0], math.inf), b.constant(keys[1], math.inf)))
-    arrays = [(np.asarray(x), np.asarray(y)) for x, y in numbers if x is not None and y is not None]
-    return any(_is_like(x, y) and x.dtype.kind == "f" and not np.allclose(x, y, 1e-5, 0, True) for x, y in arrays)
+    return any(_differ(np.asarray(x), np.asarray(y)) for x, y in numbers if x is not None and y is not None)
+
+
+def _differ(x: np.ndarray, y: np.ndarray) -> bool:
+    """By more than a few last bits. Two tools that fold the same nodes into one weight can round it differently."""
+    if not (_is_like(x, y) and x.dtype.kind == "f"):
+        return False
+    slack = (4 if x.size == 1 else 16) * np.finfo(np.float32).eps * np.abs(x).max(initial=0, where=np.isfinite(x))
+    return not np.allclose(x, y, rtol=0, atol=float(slack), equal_nan=True)

@@ -14,8 +14,20 @@ from nbmodel.graph import NbmodelError
 
 MAX_PIXELS = 150_000_000
 """A larger image is refused from its header, before it is decoded."""
-SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm"}
+SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".webp",
+    ".avif",
+    ".heic",
+    ".bmp",
+    ".gif",
+    ".tif",
+    ".tiff",
+    ".ppm",
+    ".pgm",
 )
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "TIFF", "PPM")
 _SAMPLES = {"cat": "chelsea.png", "coffee": "coffee.png", "astronaut": "astronaut.png", "rocket": "rocket.jpg"}
@@ -48,21 +60,20 @@ def open_photo(photo: Path | Image.Image, least: int | None = None) -> Image.Ima
         return _to_rgb(ImageOps.exif_transpose(photo))
     if not photo.is_file():
         raise NbmodelError("It is not a file.")
-    too_large = NbmodelError(f"It has more than {MAX_PIXELS:,} pixels, the limit. Scale it down.")
     Image.init()
     try:
         with Image.open(photo, formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
             if image.width * image.height > MAX_PIXELS:
-                raise too_large
+                raise Image.DecompressionBombError
             if least:
                 image.draft("RGB", (2 * least, 2 * least))
             ImageOps.exif_transpose(image, in_place=True)
             return _to_rgb(image)
     except Image.DecompressionBombError:
-        raise too_large from None
+        raise NbmodelError(f"It has more than {MAX_PIXELS:,} pixels, the limit. Scale it down.") from None
     except Image.UnidentifiedImageError:
         raise NbmodelError("It is not an image that can be read. Save it as JPEG or PNG.") from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except Exception as error:  # Pillow's decoders raise many kinds on damaged data.
         raise NbmodelError(f"It is damaged or unreadable ({error}). Copy it again.") from None
 
 

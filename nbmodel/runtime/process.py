@@ -43,7 +43,7 @@ _ENVIRONMENT = {
 _GONE = object()
 T = TypeVar("T")
 # With -P and `_import_path`, a stray numpy.py in the user's folder does not shadow the real one.
-_START = "import sys; sys.path.append(sys.argv[1]); from nbmodel.runtime.worker import serve; serve()"
+_START = "import sys; sys.path.insert(0, sys.argv[1]); from nbmodel.runtime.worker import serve; serve()"
 
 
 class StoppedError(NbmodelError):

@@ -135,6 +135,13 @@ def test_half_precision_rounding_is_no_divergence():
     assert "left" in [layer.node for layer in report.quantized]
 
 
+def test_a_mask_that_half_precision_cannot_hold_is_no_divergence():
+    text = "g (float[8] x) => (y) {{ h = Cast<to={}>(x) m = Add(h, mask) s = Softmax(m) y = Cast<to=1>(s) }}"
+    a = snapshot(text.format(1), mask=np.float32([0, -3e38] * 4))
+    report = compare(a, snapshot(text.format(10), mask=np.float16([0, -1e4] * 4)), layers=True)
+    assert (report.verdict, report.first_divergence) == ("close", None)
+
+
 class Calibration(quantization.CalibrationDataReader):
     def __init__(self, feeds):
         self.feeds = iter(feeds)

@@ -53,15 +53,29 @@ def test_stop_ends_an_endless_loop_and_spares_another_comparison():
     assert (other.complete, other.done, other.notes) == (True, 40, ())
 
 
-def test_a_crash_is_traced_to_its_node():
-    # The smallest integer over -1 traps on x86, and the runtime does not guard against it.
-    crash = "g (int64[1] x) => (y) { a = Identity(x) b = Identity(a) [divide] c = Mod<fmod=0>(b, k) y = Abs(c) }"
-    feed = {"x": [np.iinfo(np.int64).min]}
-    report = compare(snapshot(crash, k=[-1]), snapshot(crash, k=[2]), feed)
-    if report.failures[0] is None:
-        pytest.skip("this does not crash here")
-    assert (report.verdict, report.failures[0].node) == ("restored", "divide")
-    assert "crashed" in report.reason
+@pytest.mark.parametrize(
+    ("text", "broken", "sound", "feed"),
+    [
+        (
+            "g (int64[1] x) => (y) {{ a = Identity(x) [fault] b = Div(a, k) y = Abs(b) k = Constant<value_int={}>() }}",
+            -1,
+            2,
+            {"x": [np.iinfo(np.int64).min]},
+        ),
+        (
+            "g (float[1,16,4,4] x) => (y) {{ a = Conv(x, w) [fault] y = AveragePool<kernel_shape=[{0},{0}]>(a) }}",
+            5,
+            4,
+            None,
+        ),
+    ],
+    ids=["in any run", "only when optimized"],
+)
+def test_a_crash_is_traced_to_its_node(text, broken, sound, feed):
+    report = compare(*(snapshot(text.format(number), w=(16, 16, 1, 1)) for number in (broken, sound)), feed)
+    if "crashed" not in report.reason:
+        pytest.skip("this onnxruntime does not crash on it, on this processor")
+    assert (report.verdict, report.failures[0].node, report.layers[0].name) == ("restored", "fault", "a")
 
 
 @pytest.mark.parametrize("layers", [False, True])
