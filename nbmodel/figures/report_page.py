@@ -22,7 +22,7 @@ MAX_LAYERS = 5000
 
 
 def report_page(report: Report) -> str:
-    title = "{} against {}".format(*report.names)
+    title = summary.heading(report)
     drift = charts.shows_drift(report) and _figure(charts.drift(report))
     layers = bool(report.layers) and [
         h.h2["Where it differs"],

@@ -52,7 +52,7 @@ class _Inception(Net):
         super().__init__("inception_bn", "data", (1, 3, 224, 224))
         self.channels = {"data": 3}
         self._ceil = ceil
-        self._random = np.random.default_rng(0)
+        self._random = np.random.default_rng(1)
 
     def filters(self, *shape: int) -> np.ndarray:
         """Each filter sums to zero. Else the ReLUs' common offset drowns the photo, and all get the same answer."""

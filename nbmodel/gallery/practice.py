@@ -33,7 +33,7 @@ def _filters(*shape: int) -> np.ndarray:
     return np.random.default_rng(shape).normal(0, np.prod(shape[1:]) ** -0.5, shape)
 
 
-def _stem(name: str, batch: int = 1) -> tuple[Net, str]:
+def _stem(name: str, batch: int | str = 1) -> tuple[Net, str]:
     net = Net(name, "photo", (batch, 3, 32, 32))
     return net, net.layer("Relu", "stem_relu", net.conv("stem", "photo", _filters(8, 3, 3, 3)))
 
@@ -71,8 +71,8 @@ def _skip() -> Model:
 
 
 def _batch() -> Model:
-    """This model was exported with one photo, and then declared to take four. Which constant remembers that?"""
-    net, x = _stem("batch", batch=4)
+    """This model was exported with one photo, and now gets four. Which constant remembers that?"""
+    net, x = _stem("batch", batch="batch")
     x = net.layer("GlobalAveragePool", "average", x)
     x = net.layer("Reshape", "to_rows", x, net.weight("to_rows.shape", [1, 8], np.int64))
-    return net.model(_classifier(net, x, 8), (4, 10), {})
+    return net.model(_classifier(net, x, 8), ("batch", 10), {}).with_shapes({"photo": (4, 3, 32, 32)})

@@ -27,9 +27,11 @@ class WindowExplorer(ipywidgets.HBox):
             style={"button_width": "138px"},
         )
         self._words = ipywidgets.HTML()
-        self._picture = ipywidgets.Image(format="png", layout={"object_fit": "contain", "align_self": "flex-start"})
+        self._picture = ipywidgets.Image(
+            format="png", layout={"object_fit": "contain", "align_self": "flex-start", "min_width": "0"}
+        )
         controls = ipywidgets.VBox([*self.controls.values(), self._words], layout={"flex": "0 0 320px"})
-        super().__init__([controls, self._picture], layout={"flex_flow": "row wrap"})
+        super().__init__([controls, self._picture])
         for control in self.controls.values():
             control.observe(self._draw, "value")
         self._draw()
@@ -50,9 +52,9 @@ def _explained(pool: Pool) -> h.Node:
     other = replace(pool, ceil=not pool.ceil)
     agree = "also " if len(other.taps) == len(pool.taps) else ""
     sentences = [
-        f"Rounding {'up' if other.ceil else 'down'} {agree}gives {len(other.taps)}.",
-        pool.left_out and f"No window reaches the last {count(pool.left_out, 'row')} (red).",
+        pool.left_out and f"That leaves out {count(pool.left_out, 'row')} and {count(pool.left_out, 'column')} (red).",
         pool.overhang and f"The last window hangs over the edge by {count(pool.overhang, 'cell')} (amber).",
         pool.arithmetic.count("+ 1 - 1") and "A last window that would start past the picture is dropped.",
+        f"Rounding {'up' if other.ceil else 'down'} {agree}gives {len(other.taps)}.",
     ]
     return [h.b[pool.arithmetic], h.br, " ".join(sentence for sentence in sentences if sentence)]

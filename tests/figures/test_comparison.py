@@ -98,9 +98,9 @@ def test_a_partial_verdict_says_so():
 
 def test_the_depth_plot_tells_added_from_inherited_error_and_loses_no_layer():
     figure = error_along_depth(Report(Verdict.DIFFERENT, "", layers=LAYERS, first_divergence="first"))
-    so_far, added, unmeasured = figure.data
-    assert so_far.y[1:].tolist() == [0.5, 2]
-    assert dict(zip(figure.layout.yaxis.tickvals, figure.layout.yaxis.ticktext, strict=True))[so_far.y[0]] == "0"
+    so_far, added, agreeing, unmeasured = figure.data
+    assert so_far.y.tolist() == [0.5, 2]
+    assert dict(zip(figure.layout.yaxis.tickvals, figure.layout.yaxis.ticktext, strict=True))[agreeing.y[0]] == "0"
     assert (added.customdata.tolist(), added.y.tolist()) == ([1], [0.5])
     assert unmeasured.customdata.tolist() == [3]
     assert figure.layout.shapes[0].x0 == 2

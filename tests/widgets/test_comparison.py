@@ -4,6 +4,7 @@ import threading
 
 import numpy as np
 import pytest
+from onnxruntime.quantization import quantize_dynamic
 from PIL import Image
 
 import nbmodel
@@ -48,6 +49,8 @@ def test_it_runs_after_each_repair_and_compares_an_undone_repair_with_the_next(e
     state.push(repairs[0])
     assert finished(panel).verdict == state.report.verdict == "restored"
     assert "Stops at scales" in text(panel.show("Outputs"))
+    enter(panel.show("Outputs"), "View", "heatmap")
+    assert finished(panel).views == {"edges": "heatmap"}
 
     state.history = state.history.undo()
     state.push(repairs[1])
@@ -188,3 +191,21 @@ def test_a_finished_report_is_shown_saved_and_left_in_the_notebook(repairs, tmp_
     click(header(panel), "Write", path=str(tmp_path / "report.json"))
     assert json.loads((tmp_path / "report.json").read_text())["verdict"] == "different"
     assert "data:image/" in panel._repr_mimebundle_()["text/html"]
+
+
+def test_the_activations_of_a_quantized_node_are_compared_in_real_units(tmp_path):
+    model = nbmodel.load(
+        parse("g (float[1, 16, 32] x) => (float[1, 16, 32] y) { [dense] y = MatMul (x, w) }", w=(32, 32))
+    )
+    quantize_dynamic(model.to_proto(), tmp_path / "int8.onnx")
+    panel = ComparisonPanel(model, tmp_path / "int8.onnx")
+    click(panel.show("Where it differs").children[-1], "dense")
+    activations = panel.show("Activations")
+    assert text(activations).count("float32 1×16×32") == 2
+    before, _, difference = (trace.z for trace in activations.figures[0].data)
+    assert 0 < np.linalg.norm(difference) < 0.05 * np.linalg.norm(before)
+
+
+def test_one_model_given_twice_is_compared_and_not_shown_alone(repairs):
+    settings = runtime.Settings(optimization="none"), runtime.Settings()
+    assert finished(ComparisonPanel(repairs[0], repairs[0], settings=settings)).verdict in ("identical", "close")

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nbmodel.figures import theme
-from nbmodel.figures.comparison.pictures import HEAT, finite_range
+from nbmodel.figures.comparison.pictures import HEAT, finite_range, usual_range
 from nbmodel.runtime.views import planes
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 CHANNELS = 6
-MAX_SIDE = 112
+MAX_CELLS = 128 * 128
 """Of a larger map, every second or third... cell is drawn."""
 MAX_POINTS = 2048
 BINS = 80
@@ -40,10 +40,13 @@ def feature_maps(tensors: Mapping[str, np.ndarray]) -> Figure:
     judged = rows[DIFFERENCE] if differs else next(iter(rows.values()))
     interest = np.nan_to_num(np.abs(judged).mean((1, 2)) if differs else judged.std((1, 2)), nan=np.inf)
     channels = np.argsort(-interest[: min(map(len, rows.values()))], kind="stable")[:CHANNELS]
-    which = f"The {len(channels)} of {len(judged)} channels that {'differ' if differs else 'vary'} most"
-    return _grid(
-        {title: maps[channels] for title, maps in rows.items()}, channels, which if len(judged) > CHANNELS else ""
+    which = f"The {len(channels)} of {len(judged)} channels that {'differ' if differs else 'vary'} most."
+    is_part = any(tensor.size > rows[title].size for title, tensor in tensors.items())
+    notes = (
+        which * (len(judged) > CHANNELS),
+        "The first item of the batch, or the first round of the loop." * is_part,
     )
+    return _grid({title: maps[channels] for title, maps in rows.items()}, channels, " ".join(filter(None, notes)))
 
 
 def _one_item(tensor: np.ndarray) -> np.ndarray:
@@ -70,49 +73,50 @@ def _grid(rows: Mapping[str, np.ndarray], channels: np.ndarray, title: str) -> F
     axes = {}
     for row, (name, maps) in enumerate(rows.items()):
         for column, (channel, plane) in enumerate(zip(channels, maps, strict=True)):
-            number = "" if not traces else len(traces) + 1
+            number = len(traces) + 1 if traces else ""
             traces.append(_heatmap(plane, number, "coloraxis2" if name == DIFFERENCE else "coloraxis"))
             above = name if across else f"channel {channel}" if row == 0 else ""
-            bare = {"showticklabels": False, "showgrid": False, "zeroline": False, "constrain": "domain"}
-            square = max(plane.shape) <= 3 * min(plane.shape)
-            axes[f"xaxis{number}"] = bare | {"title": _label(above), "side": "top"}
-            axes[f"yaxis{number}"] = bare | {
-                "title": _label("" if across or column else name),
-                "autorange": "reversed",
-                "scaleanchor": f"x{number}" if square else None,
-            }
-    has_difference = DIFFERENCE in rows
-    bar = {"thickness": 8, "outlinewidth": 0, "exponentformat": "e"}
+            beside = "" if across or column else name
+            anchor = f"x{number}" if max(plane.shape) <= 3 * min(plane.shape) else None
+            axes[f"xaxis{number}"] = _bare_axis(above) | {"side": "top"}
+            axes[f"yaxis{number}"] = _bare_axis(beside) | {"autorange": "reversed", "scaleanchor": anchor}
     return theme.figure(
         traces,
         grid={"rows": height, "columns": width, "pattern": "independent", "xgap": 0.06, "ygap": 0.06},
-        coloraxis={
-            "colorscale": HEAT,
-            "colorbar": bar | {"y": 1, "yanchor": "top", "len": 0.62 if has_difference else 1},
-        },
-        coloraxis2={
-            "colorscale": theme.DIVERGING,
-            "cmid": 0,
-            "colorbar": bar | {"y": 0, "yanchor": "bottom", "len": 0.36},
-        },
         title={"text": title, "y": 1, "yanchor": "top", "pad": {"t": 6}},
         height=290 if across else 60 + 130 * height,
-        margin={"l": 36, "t": 52 if title else 28, "b": 8},
+        margin={"l": 36, "t": 52 if title else 40, "b": 8},
+        **_colour_axes(rows),
         **axes,
     )
 
 
-def _label(text: str) -> dict[str, Any]:
-    return {"text": theme.escape(text), "font": {"size": 12}, "standoff": 4}
+def _colour_axes(rows: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """One scale for the tensors, and below it one for their difference."""
+    bar = {"thickness": 8, "outlinewidth": 0, "exponentformat": "e"}
+    low, high = usual_range(*(maps for name, maps in rows.items() if name != DIFFERENCE))
+    upper = bar | {"y": 1, "yanchor": "top", "len": 0.62 if DIFFERENCE in rows else 1}
+    axes = {"coloraxis": {"colorscale": HEAT, "cmin": low, "cmax": high, "colorbar": upper}}
+    if DIFFERENCE in rows:
+        reach = max(map(abs, usual_range(rows[DIFFERENCE]))) or 1
+        lower = bar | {"y": 0, "yanchor": "bottom", "len": 0.36}
+        axes["coloraxis2"] = {"colorscale": theme.DIVERGING, "cmin": -reach, "cmax": reach, "colorbar": lower}
+    return axes
+
+
+def _bare_axis(title: str) -> dict[str, Any]:
+    label = {"text": theme.escape(title), "font": {"size": 12}, "standoff": 4}
+    hidden = dict.fromkeys(("showticklabels", "showgrid", "zeroline"), False)
+    return {"title": label, "ticks": "", "constrain": "domain", **hidden}
 
 
 def _heatmap(plane: np.ndarray, number: int | str, colours: str) -> dict[str, Any]:
-    dy, dx = (math.ceil(size / MAX_SIDE) for size in plane.shape)
+    step = math.ceil(math.sqrt(plane.size / MAX_CELLS))
     return {
         "type": "heatmap",
-        "z": plane[::dy, ::dx].astype(np.float32),
-        "dx": dx,
-        "dy": dy,
+        "z": plane[::step, ::step].astype(np.float32),
+        "dx": step,
+        "dy": step,
         "xaxis": f"x{number}",
         "yaxis": f"y{number}",
         "coloraxis": colours,

@@ -14,6 +14,11 @@ from nbmodel.runtime.report import Layer, Report
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
+NEGLIGIBLE = 1e-9
+"""A smaller relative error is drawn as none."""
+_DOT = {"color": theme.ACCENT, "size": 4}
+_CROSS = {"color": theme.RED, "symbol": "x", "size": 7}
+_DOTTED = {"color": theme.AMBER, "dash": "dot", "width": 1.5}
 _LEGEND = {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"}
 
 
@@ -34,25 +39,23 @@ def error_along_depth(report: Report) -> Figure:
         return {"type": "scatter", "name": name, "mode": "markers", "hoverinfo": "text", **data, **look}
 
     measured = np.isfinite(total)
+    agrees = total < NEGLIGIBLE
     traces = [
-        points("error so far", measured, total, mode="lines+markers", marker={"size": 4}, line={"width": 1.5}),
+        points("error so far", measured & ~agrees, total, mode="lines+markers", marker=_DOT, line={"width": 1.5}),
         points("added by this node", np.isfinite(added), added, marker={"color": theme.AMBER, "size": 8}),
+        points("agrees", agrees, np.zeros(len(total)), marker=_DOT | {"color": theme.GREY}),
         points("other shape, or NaN", ~measured, np.full(len(total), np.inf), marker=_CROSS),
     ]
     first = [place for place, layer in enumerate(layers, 1) if layer.name == report.first_divergence]
     return theme.figure(
         [trace for trace in traces if len(trace["x"])],
         height=270,
-        xaxis={"title": "Paired tensors, in running order", "showgrid": False, "tickformat": "d"},
+        xaxis={"title": "Paired tensors, in running order", "showgrid": False, "zeroline": False},
         yaxis=axis,
         shapes=[{"type": "line", "x0": x, "x1": x, "y0": 0, "y1": 1, "yref": "paper", "line": _DOTTED} for x in first],
         showlegend=True,
         legend=_LEGEND,
     )
-
-
-_CROSS = {"color": theme.RED, "symbol": "x", "size": 7}
-_DOTTED = {"color": theme.AMBER, "dash": "dot", "width": 1.5}
 
 
 def _about(layer: Layer) -> str:
@@ -62,12 +65,13 @@ def _about(layer: Layer) -> str:
 
 def _log_axis(errors: np.ndarray) -> tuple[dict[str, Any], float, float]:
     """A logarithmic axis, and the heights below and above it at which zero and infinity are drawn."""
-    powers = np.log10(errors[np.isfinite(errors) & (errors > 0)])
+    powers = np.log10(errors[np.isfinite(errors) & (errors >= NEGLIGIBLE)])
     low, high = (math.floor(powers.min()), math.ceil(powers.max())) if powers.size else (-2, 0)
     step = (high - low) // 6 + 1
     ticks = {10.0**power: wording.percent(10.0**power) for power in range(high, low - 1, -step)}
     floor, ceiling = 10.0 ** (low - 0.6 * step), 10.0 ** (high + 0.6 * step)
-    ticks |= {height: wording.number(end) for height, end in ((floor, 0), (ceiling, math.inf)) if end in errors}
+    ends = {floor: ("0", errors < NEGLIGIBLE), ceiling: ("∞", np.isinf(errors))}
+    ticks |= {height: text for height, (text, reached) in ends.items() if reached.any()}
     axis = {"title": "Relative error", "type": "log", "tickvals": [*ticks], "ticktext": [*ticks.values()]}
     return axis, floor, ceiling
 
@@ -102,7 +106,7 @@ def drift(report: Report) -> Figure:
         traces,
         title="Drift over time" if report.recurrent else "Error of every sample",
         height=230,
-        xaxis={"title": "Frame" if report.recurrent else "Sample", "showgrid": False},
+        xaxis={"title": "Frame" if report.recurrent else "Sample", "showgrid": False, "zeroline": False},
         yaxis={"title": "Relative error", "rangemode": "tozero", "exponentformat": "e"},
         legend=_LEGEND,
     )

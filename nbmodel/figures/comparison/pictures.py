@@ -24,6 +24,13 @@ def finite_range(*arrays: np.ndarray) -> tuple[float, float]:
     return float(min((v.min() for v in finite), default=0)), float(max((v.max() for v in finite), default=0))
 
 
+def usual_range(*arrays: np.ndarray, share: float = 0.002) -> tuple[float, float]:
+    """`finite_range` without that share of the values at each end: one outlier would else take all the colours."""
+    values = np.concatenate([array[np.isfinite(array)].astype(np.float64) for array in arrays])
+    low, high = np.quantile(values, (share, 1 - share), method="nearest").tolist() if values.size else (0, 0)
+    return (low, high) if high > low else finite_range(values)
+
+
 def shares(values: np.ndarray, low: float, high: float) -> np.ndarray:
     """Where each value lies between `low` and `high`, from 0 to 1."""
     return np.nan_to_num((values.astype(np.float64) - low) / (high - low or 1)).clip(0, 1)
@@ -66,5 +73,5 @@ def data_url(pixels: np.ndarray) -> str:
     file = io.BytesIO()
     # JPEG would smear the single cells of a small map.
     kind = "jpeg" if min(image.size) > SIDE // 2 else "png"
-    image.save(file, kind, quality=88)
+    image.save(file, kind, quality=80)
     return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"

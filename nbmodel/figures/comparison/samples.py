@@ -10,7 +10,7 @@ import numpy as np
 
 from nbmodel.figures import theme
 from nbmodel.figures.comparison import pictures
-from nbmodel.figures.comparison.wording import SIDES, number, worded
+from nbmodel.figures.comparison.wording import LETTERED, number, stopping, worded
 from nbmodel.figures.markup import hint, prose, tag
 from nbmodel.graph.prose import shape_text
 from nbmodel.runtime import views
@@ -44,7 +44,7 @@ class _Look:
 
 def samples_table(report: Report, output: str, alone: bool = False) -> h.Element:
     """One row for each of `report.examples`. `alone` says that the two sides are one model."""
-    titles = ("Input", "Output", "") if alone else ("Input", *SIDES, "Difference")
+    titles = ("Input", "Output", "") if alone else ("Input", *LETTERED, "Difference")
     rows = [_row(report, example, output, alone) for example in report.examples if output in example.outputs]
     return h.table(".nbm-samples")[h.thead[h.tr[[h.th[title] for title in titles]]], h.tbody[rows]]
 
@@ -57,7 +57,7 @@ def _row(report: Report, example: Example, output: str, alone: bool) -> h.Elemen
     if alone or not row.outputs:
         change: h.Node = None
     elif a is None or b is None:
-        change = hint("Only one side has this output.")
+        change = hint("Only one side has this output." + " “Where it differs” compares the rest." * bool(report.layers))
     elif a.shape != b.shape:
         change = hint(f"The shapes differ: {shape_text(a.shape)} and {shape_text(b.shape)}.")
     else:
@@ -84,7 +84,7 @@ def _input(row: _Row) -> h.Node:
 
 def _missing(report: Report, side: int) -> h.Element:
     failure = report.failures[side]
-    text = "Not computed" if failure is None else f"Stops at `{failure.node}`" if failure.node else "Does not run"
+    text = stopping(failure) if failure else "Not computed"
     return h.div(".nbm-absent", title=failure.message if failure else None)[h.span[prose(text)]]
 
 
@@ -152,7 +152,7 @@ def _heat(row: _Row, output: np.ndarray) -> h.Node:
 
 
 def _strip(row: _Row, output: np.ndarray) -> h.Node:
-    reach = max(map(abs, pictures.finite_range(*(each.ravel()[:_STRIP] for each in row.outputs))))
+    reach = max(map(abs, pictures.usual_range(*(each.ravel()[:_STRIP] for each in row.outputs), share=0.02)))
     values = output.ravel()[None, :_STRIP]
     about = f"The first {values.size} values, from {number(-reach)} (blue) to {number(reach)} (red)"
     return _image(pictures.coloured(values, -reach, reach, theme.DIVERGING), about, "strip")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import htpy as h
 from markupsafe import Markup
@@ -19,17 +20,31 @@ STYLE = "\n".join((WEB / name).read_text(encoding="utf-8") for name in ("panel.c
 RANKED = 10
 """The nodes that the ranking shows."""
 Namer = Callable[[Layer], h.Node]
+_COLUMNS: dict[str, Namer] = {
+    "Impact": lambda layer: h.b[percent(layer.impact)],
+    "Error added": lambda layer: h.b[percent(layer.added)] if layer.diverges else percent(layer.added),
+    "Error so far": lambda layer: percent(layer.relative),
+    "Largest": lambda layer: wording.number(layer.max_abs),
+    "Cosine": lambda layer: wording.near_one(layer.cosine),
+    "SNR": lambda layer: wording.decibels(layer.snr),
+}
+_ADDED = "The error that a node adds is what is left when it runs on A's tensors, for one or two of the inputs."
+_IMPACT = " Its impact is how far that error alone moves the outputs."
 _TONES = {Verdict.DIFFERENT: "error", Verdict.NOT_COMPARABLE: "warning"}
+
+
+def heading(report: Report) -> str:
+    a, b = report.names
+    return f"{a}, before and after" if a == b else f"{a} (A) against {b} (B)"
 
 
 def verdict(report: Report) -> h.Element:
     """The verdict with its reason. That of a partial report says so, and gets no colour."""
     tone = _TONES.get(report.verdict, "fine") if report.complete else "plain"
     title = report.verdict.capitalize() + ("" if report.complete else " so far")
-    skipped = report.skipped and f"{count(len(report.skipped), 'input')} could not be read; see Inputs."
     return h.div(class_=f"nbm-verdict nbm-card nbm-{tone}")[
         h.p[h.b[title], " ", prose(report.reason)],
-        [hint(note) for note in (*report.notes, skipped) if note],
+        [hint(note) for note in report.notes],
     ]
 
 
@@ -51,9 +66,9 @@ def worst_output(report: Report) -> str:
 
 
 def overview(report: Report) -> h.Element:
-    """The verdict and the worst output, with their style, for a notebook that is read without a kernel."""
-    name = worst_output(report) if report.views else ""
-    output = name and [output_facts(report, name), samples_table(report, name)]
+    """The verdict and the two worst inputs, with their style, for a notebook that is read without a kernel."""
+    brief = replace(report, examples=report.examples[:2])
+    output = bool(report.views) and samples_table(brief, worst_output(report))
     layers = bool(report.layers) and first_divergence(report)
     return h.div(".nbm-panel")[h.style[Markup(STYLE)], verdict(report), layers, output]
 
@@ -76,25 +91,22 @@ def first_divergence(report: Report, name: Namer = _plain) -> h.Element:
 
 
 def layers_table(layers: Sequence[Layer], name: Namer = _plain, most: int = MAX_LISTED) -> h.Node:
-    titles = ("Error added", "Error so far", "Largest", "Cosine", "Signal to noise")
-    head = h.tr[h.th["Node"], h.th["Operator"], h.th["Shape"], [h.th(".nbm-number")[title] for title in titles]]
-    return [
-        h.div(".nbm-scroll")[
-            h.table(".nbm-table.nbm-lined")[h.thead[head], h.tbody[[_layer(each, name) for each in layers[:most]]]]
-        ],
-        len(layers) > most and hint(f"And {len(layers) - most:,} more, which a report saved as CSV lists."),
+    columns = dict(_COLUMNS)
+    if not any(layer.impact for layer in layers):
+        del columns["Impact"]
+    head = h.tr[h.th["Node"], h.th["Operator"], h.th["Shape"], [h.th(".nbm-number")[title] for title in columns]]
+    rows = [
+        h.tr[
+            h.td[name(layer)],
+            h.td[layer.op],
+            h.td[wording.shapes(layer), " ", h.b[wording.oddities(layer)]],
+            [h.td(".nbm-number")[cell(layer)] for cell in columns.values()],
+        ]
+        for layer in layers[:most]
     ]
-
-
-def _layer(layer: Layer, name: Namer) -> h.Element:
-    cosine = wording.worded({"cosine": layer.cosine})["cosine"]
-    numbers = (percent(layer.relative), wording.number(layer.max_abs), cosine, wording.decibels(layer.snr))
-    added = percent(layer.added)
-    return h.tr[
-        h.td[name(layer)],
-        h.td[layer.op],
-        h.td[wording.shapes(layer), " ", h.b[wording.oddities(layer)]],
-        [h.td(".nbm-number")[text] for text in (h.b[added] if layer.diverges else added, *numbers)],
+    return [
+        h.div(".nbm-scroll")[h.table(".nbm-table.nbm-lined")[h.thead[head], h.tbody[rows]]],
+        len(layers) > most and hint(f"And {len(layers) - most:,} more, which a report saved as CSV lists."),
     ]
 
 
@@ -107,6 +119,7 @@ def ranking(report: Report, name: Namer = _plain) -> h.Node:
     argument = f"nodes_to_exclude={list(report.nodes_to_exclude)!r}"
     return [
         h.h4["Nodes that hurt most"],
+        hint(_ADDED + _IMPACT * bool(report.quantized)),
         layers_table(worst[:RANKED], name),
         bool(report.nodes_to_exclude)
         and [hint("To keep the worst in float, give onnxruntime's quantizer:"), h.pre(".nbm-argument")[argument]],

@@ -7,8 +7,11 @@ from collections.abc import Callable, Mapping
 
 from nbmodel.graph.prose import shape_text
 from nbmodel.runtime.difference import Difference
+from nbmodel.runtime.report import Failure
 
 SIDES = ("Before", "After")
+LETTERED = ("Before (A)", "After (B)")
+"""A report's own sentences call the sides A and B."""
 
 
 def number(value: float | None) -> str:
@@ -28,7 +31,7 @@ def decibels(value: float) -> str:
     return f"{value:.1f} dB" if math.isfinite(value) else number(value)
 
 
-def _near_one(value: float) -> str:
+def near_one(value: float) -> str:
     return "–" if math.isnan(value) else f"{value:.4f}"
 
 
@@ -37,12 +40,12 @@ _METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
     "accuracy_a": ("accuracy before", percent),
     "accuracy_b": ("accuracy after", percent),
     "top5_overlap": ("of the top 5 kept", percent),
-    "iou": ("IoU", _near_one),
+    "iou": ("IoU", near_one),
     "psnr": ("PSNR", decibels),
-    "ssim": ("SSIM", _near_one),
+    "ssim": ("SSIM", near_one),
     "peak_shift": ("cells of peak shift", number),
-    "cosine": ("cosine", _near_one),
-    "min_cosine": ("lowest cosine", _near_one),
+    "cosine": ("cosine", near_one),
+    "min_cosine": ("lowest cosine", near_one),
     "relative": ("relative error", percent),
     "max_abs": ("largest error", number),
 }
@@ -56,6 +59,10 @@ def worded(metrics: Mapping[str, float]) -> dict[str, str]:
         for key, (title, write) in _METRICS.items()
         if key in metrics
     }
+
+
+def stopping(failure: Failure) -> str:
+    return f"Stops at `{failure.node}`" if failure.node else "Does not run"
 
 
 def shapes(difference: Difference) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import traitlets
@@ -44,16 +45,32 @@ class Executor(traitlets.HasTraits):
         self._baseline = baseline
         self._lane = f"comparison {id(self)}"
         self._drawn_at = 0.0
+        self._lineage: object = None
         state.observe(self._follow_model, "model")
         state.observe(self._follow_inputs, "inputs")
         self._follow_model()
 
     @property
     def alone(self) -> bool:
-        return self.pair is not None and self.pair[0] is self.pair[1]
+        """Whether there is one model to look at. One that is given twice is compared, as under two providers."""
+        return self.pair is not None and self.pair[0] is self.pair[1] is not self._baseline
+
+    @property
+    def preprocess(self) -> Sequence[Any]:
+        """What the user has chosen for each side; None where it is left to the runtime."""
+        chosen = self.options.get("preprocess")
+        return chosen if isinstance(chosen, tuple | list) else (chosen, chosen)
+
+    @property
+    def shared_outputs(self) -> set[str]:
+        """The names of the outputs that both sides declare."""
+        a, b = ({value.name for value in model.snapshot.main.outputs} for model in self.pair or ())
+        return a & b
 
     def choose(self, before: Model, after: Model) -> None:
         self.pair = before, after
+        views = self.options.get("views") or {}
+        self.options = self.options | {"views": {name: views[name] for name in views.keys() & self.shared_outputs}}
         self.round += 1
         self.run()
 
@@ -104,10 +121,10 @@ class Executor(traitlets.HasTraits):
         history = self.state.history
         if history is None:
             return
-        if self.pair and history.current.original.snapshot.lineage is not self._lineage:
+        if self.pair and history.current.snapshot.lineage is not self._lineage:
             # Another model was opened: choices that were made for the last one no longer hold.
             self.options, self.others, self._baseline = {}, [], None
-        self._lineage: object = history.current.original.snapshot.lineage
+        self._lineage = history.current.snapshot.lineage
         self.choose(self._baseline or history.models[max(0, history.position - 1)], history.current)
 
     def _follow_inputs(self, _: object) -> None:

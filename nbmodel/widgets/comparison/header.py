@@ -7,7 +7,7 @@ from pathlib import Path
 import htpy as h
 
 from nbmodel.figures.comparison import summary
-from nbmodel.figures.comparison.wording import SIDES
+from nbmodel.figures.comparison.wording import LETTERED, SIDES, stopping
 from nbmodel.figures.markup import choice, hint, prose
 from nbmodel.model import Model, load
 from nbmodel.runtime.report import Report
@@ -26,7 +26,7 @@ class Header(Part):
         if executor.pair:
             sides: h.Node = [h.div(".nbm-grow")[self._pickers(executor.pair)], self._file_menu()]
         elif report:
-            sides = h.h3(".nbm-grow.nbm-clip")["{} against {}".format(*report.names)]
+            sides = h.h3(".nbm-grow.nbm-clip")[summary.heading(report)]
         else:
             return h.div(".nbm-body")[hint("No model is open.")]
         saving = self._save_menu(report) if report and not (executor.running or executor.alone) else None
@@ -42,7 +42,7 @@ class Header(Part):
         """Every model that a side can be."""
         first, *later = self.state.history.models
         return {
-            **{model: model.name for model in self.executor.others},
+            **{model: ": ".join(filter(None, (model.name, _last_step(model)))) for model in self.executor.others},
             first: f"{first.name}, as opened",
             **{model: f"Step {number}: {_last_step(model)}" for number, model in enumerate(later, 1)},
             **{model: f"Undone: {_last_step(model)}" for model in self.state.undone},
@@ -54,8 +54,8 @@ class Header(Part):
         places = [models.index(model) if model in titles else None for model in pair]
         return self.form(self._pick, models, live=True, key=(places, list(titles.values())))[
             [
-                h.label(".nbm-grow")[side, choice(side.lower(), enumerate(titles.values()), place, label=side)]
-                for side, place in zip(SIDES, places, strict=True)
+                h.label(".nbm-grow")[title, choice(side.lower(), enumerate(titles.values()), place, label=side)]
+                for side, title, place in zip(SIDES, LETTERED, places, strict=True)
             ]
         ]
 
@@ -101,7 +101,7 @@ class Header(Part):
         if not self.executor.alone:
             return summary.verdict(report)
         failure = report.failures[1]
-        said = [h.b["Stops early"], " ", prose(failure.message)] if failure else []
+        said: h.Node = [h.b[prose(stopping(failure))], " ", prose(failure.message)] if failure else []
         return [
             bool(said) and h.div(".nbm-verdict.nbm-card.nbm-warning")[h.p[said]],
             hint("This is one model alone. Apply a repair, or choose another side, to compare two."),
@@ -120,7 +120,7 @@ class Header(Part):
 
 
 def _last_step(model: Model) -> str:
-    return model.steps[-1].title.replace("`", "") if model.steps else model.name
+    return model.steps[-1].title.replace("`", "") if model.steps else ""
 
 
 def _menu(title: str, about: str, form: h.Element) -> h.Element:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import htpy as h
 import ipywidgets
@@ -26,12 +26,13 @@ class _Source(Part):
         inputs = self.state.inputs
         path = str(inputs) if isinstance(inputs, str | os.PathLike) else ""
         about = "An image, a folder of images or an .npz file that the kernel can see"
-        return h.div(".nbm-body.nbm-tight")[
+        return h.div(".nbm-body.nbm-source")[
+            h.h4["Photos or arrays"],
             self.form(self._use, key=path)[
                 h.input(".nbm-grow", name="path", value=path, required=True, placeholder=about, aria_label=about),
                 h.button(".nbm-button")["Use"],
                 self.button("Back to the samples", self._use_samples, disabled=inputs is None),
-            ]
+            ],
         ]
 
     def _use(self, path: str) -> None:
@@ -52,21 +53,14 @@ class _Feeding(Part):
         used = report.preprocess if report else (None, None)
         can_change = self.executor.pair is not None and (report is None or any(used))
         numbers = next((steps for steps in reversed(used) if isinstance(steps, Preprocess)), None)
-        return h.div(".nbm-body.nbm-tight")[
+        return h.div(".nbm-body")[
             h.div[can_change and [h.h4["Preprocessing"], self._presets(), self._numbers(numbers) if numbers else None]],
             h.h4["What was fed"],
             summary.what_was_fed(report) if report else hint("Nothing has run yet."),
         ]
 
-    @property
-    def _chosen(self) -> tuple[Any, ...]:
-        chosen = self.executor.options.get("preprocess")
-        return chosen if isinstance(chosen, tuple) else (chosen, chosen)
-
     def _presets(self) -> h.Node:
-        values = [
-            each or "" if each is None or (isinstance(each, str) and each in PRESETS) else _OWN for each in self._chosen
-        ]
+        values = [each if each in list(PRESETS) else _OWN if each else "" for each in self.executor.preprocess]
         options = [("", "automatic"), *((name, name) for name in PRESETS), *([(_OWN, "your own")] * (_OWN in values))]
         pickers = [
             h.label[side, choice(side.lower(), options, value, label=f"Preprocessing {side.lower()}")]
@@ -81,7 +75,7 @@ class _Feeding(Part):
 
     def _use_presets(self, after: str, before: str | None = None) -> None:
         names = (after if before is None else before, after)
-        pairs = zip(names, self._chosen, strict=True)
+        pairs = zip(names, self.executor.preprocess, strict=True)
         self.executor.change(preprocess=tuple(own if name == _OWN else name or None for name, own in pairs))
 
     def _use_config(self, path: str) -> None:
@@ -106,8 +100,8 @@ class _Feeding(Part):
         deviations = _numbers_in(std)
         if not all(deviations) or not (share is None or 0 < share <= 1):
             raise NbmodelError("A deviation cannot be 0, and the centre is over 0 and at most 100%, or left empty.")
-        changes = {"scale": _numbers_in(top)[0] / 255, "mean": _numbers_in(mean), "std": deviations, "crop": share}
-        self.executor.change(preprocess=replace(steps, name="custom", bgr=bool(bgr), layout=None, **changes))  # type: ignore[arg-type]
+        steps = replace(steps, scale=_numbers_in(top)[0] / 255, mean=_numbers_in(mean), std=deviations, crop=share)
+        self.executor.change(preprocess=replace(steps, name="custom", bgr=bool(bgr), layout=None))
 
 
 def _numbers_in(text: str) -> tuple[float, ...]:
@@ -115,7 +109,7 @@ def _numbers_in(text: str) -> tuple[float, ...]:
         numbers = tuple(map(float, text.split(",")))
     except ValueError:
         numbers = ()
-    if len(numbers) not in (1, 3, 4):
+    if len(numbers) not in (1, 3, 4) or not all(map(math.isfinite, numbers)):
         raise NbmodelError(f"`{text}` cannot be used. Give one number, or one for each channel with commas between.")
     return numbers
 

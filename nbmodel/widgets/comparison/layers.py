@@ -35,6 +35,11 @@ class _LayerPart(Part):
 class _Divergence(_LayerPart):
     follows = ("overlay",)
 
+    def __init__(self, executor: Executor, graph_place: str | None) -> None:
+        self.graph_place = graph_place
+        """The selector of the workbench's graph, which is scrolled to when it is coloured."""
+        super().__init__(executor)
+
     def render(self) -> h.Node:
         executor, report = self.executor, self.executor.report
         if executor.alone:
@@ -49,7 +54,7 @@ class _Divergence(_LayerPart):
             label = "Remove the colours" if self.state.overlay else "Colour the graph by error"
             content = h.div(".nbm-row")[
                 h.div(".nbm-grow")[summary.first_divergence(report, self.name)],
-                can_colour and self.button(label, self._toggle_overlay),
+                can_colour and self.button(label, self._toggle_overlay, data_reveal=self.graph_place),
             ]
         return h.div(".nbm-body.nbm-tight")[content]
 
@@ -75,7 +80,7 @@ class LayersPage(ipywidgets.VBox):
     def __init__(self, executor: Executor, draws_graph: bool) -> None:
         self._executor = executor
         self._always = executor.options.get("layers", False)
-        self._parts = top, tables = _Divergence(executor), _Tables(executor)
+        self._parts = top, tables = _Divergence(executor, None if draws_graph else ".nbm-main"), _Tables(executor)
         self.plot = Plot()
         super().__init__([top, self.plot, tables])
         self.plot.on_click(self._select)
