@@ -12,7 +12,7 @@ from PIL import Image
 
 from nbmodel.figures.comparison import drift, error_along_depth, error_by_node, feature_maps, histograms
 from nbmodel.figures.comparison.samples import samples_table
-from nbmodel.figures.comparison.summary import verdict
+from nbmodel.figures.comparison.summary import first_divergence, verdict
 from nbmodel.figures.report_page import report_page
 from nbmodel.runtime.difference import Tolerance, measure
 from nbmodel.runtime.report import Example, Failure, Layer, Report, Score, Skipped, Verdict, View
@@ -70,6 +70,12 @@ def test_images_share_one_scale_and_the_difference_is_bright_only_where_they_dif
     assert np.argwhere(change[..., 0] > 128).tolist() == [[2, 5]]
 
 
+def test_one_changed_pixel_of_a_large_image_is_not_thinned_away():
+    a, b = np.zeros((2, 1, 1, 1080, 1920), np.float32)
+    b[0, 0, 501, 1001] = 0.25
+    assert "brightest is 0.25" in str(samples_table(report_of(a, b, View.IMAGE), "y"))
+
+
 def test_a_mask_lies_over_the_photo_and_changed_pixels_are_red():
     a, b = np.zeros((2, 1, 1, 8, 8), np.float32)
     a[..., :4] = b[..., :5] = 1
@@ -94,6 +100,8 @@ def test_every_view_shows_any_output(a, b, same_shape, view):
 
 def test_a_partial_verdict_says_so():
     assert "Identical so far" in str(verdict(Report(Verdict.IDENTICAL, "", complete=False)))
+    assert "No node adds" not in str(first_divergence(Report(Verdict.DIFFERENT, "", layers=LAYERS, complete=False)))
+    assert "could not be shown" in str(first_divergence(Report(Verdict.DIFFERENT, "", layers=LAYERS)))
 
 
 def test_the_depth_plot_tells_added_from_inherited_error_and_loses_no_layer():

@@ -46,16 +46,22 @@ def error_along_depth(report: Report) -> Figure:
         points("agrees", agrees, np.zeros(len(total)), marker=_DOT | {"color": theme.GREY}),
         points("other shape, or NaN", ~measured, np.full(len(total), np.inf), marker=_CROSS),
     ]
-    first = [place for place, layer in enumerate(layers, 1) if layer.name == report.first_divergence]
+    first = [
+        place for place, layer in enumerate(layers, 1) if report.complete and layer.name == report.first_divergence
+    ]
     return theme.figure(
         [trace for trace in traces if len(trace["x"])],
         height=270,
-        xaxis={"title": "Paired tensors, in running order", "showgrid": False, "zeroline": False},
+        xaxis=_count_axis("Paired tensors, in running order", len(layers)),
         yaxis=axis,
         shapes=[{"type": "line", "x0": x, "x1": x, "y0": 0, "y1": 1, "yref": "paper", "line": _DOTTED} for x in first],
         showlegend=True,
         legend=_LEGEND,
     )
+
+
+def _count_axis(title: str, count: int) -> dict[str, Any]:
+    return {"title": title, "showgrid": False, "zeroline": False, "dtick": 1 if count < 20 else None}
 
 
 def _about(layer: Layer) -> str:
@@ -106,7 +112,7 @@ def drift(report: Report) -> Figure:
         traces,
         title="Drift over time" if report.recurrent else "Error of every sample",
         height=230,
-        xaxis={"title": "Frame" if report.recurrent else "Sample", "showgrid": False, "zeroline": False},
+        xaxis=_count_axis("Frame" if report.recurrent else "Sample", len(names)),
         yaxis={"title": "Relative error", "rangemode": "tozero", "exponentformat": "e"},
         legend=_LEGEND,
     )

@@ -31,6 +31,16 @@ def usual_range(*arrays: np.ndarray, share: float = 0.002) -> tuple[float, float
     return (low, high) if high > low else finite_range(values)
 
 
+def thinned(maps: np.ndarray, keep_peaks: bool = False) -> np.ndarray:
+    """Large maps at about twice the size that is sent: every nth cell, or the largest of each block."""
+    step = max(maps.shape[-2:]) // (2 * SIDE) + 1
+    if not keep_peaks:
+        return maps[..., ::step, ::step]
+    for axis in (-1, -2):
+        maps = np.maximum.reduceat(maps, range(0, maps.shape[axis], step), axis)
+    return maps
+
+
 def shares(values: np.ndarray, low: float, high: float) -> np.ndarray:
     """Where each value lies between `low` and `high`, from 0 to 1."""
     return np.nan_to_num((values.astype(np.float64) - low) / (high - low or 1)).clip(0, 1)

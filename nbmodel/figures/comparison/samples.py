@@ -110,7 +110,7 @@ def _answer_change(_: _Row, a: np.ndarray, b: np.ndarray) -> h.Node:
 
 
 def _maps(output: np.ndarray) -> np.ndarray:
-    return np.asarray(views.planes(output), np.float32)
+    return pictures.thinned(np.asarray(views.planes(output))).astype(np.float32)
 
 
 def _picture(row: _Row, output: np.ndarray) -> h.Node:
@@ -124,13 +124,14 @@ def _picture(row: _Row, output: np.ndarray) -> h.Node:
 
 def _map_change(_: _Row, a: np.ndarray, b: np.ndarray) -> h.Node:
     with np.errstate(all="ignore"):
-        gap = np.abs(_maps(b) - _maps(a)).max(0)
+        gap = np.abs(np.subtract(*(np.asarray(views.planes(each), np.float32) for each in (a, b)))).max(0)
+    gap = pictures.thinned(gap, keep_peaks=True)
     largest = pictures.finite_range(gap)[1]
     return _image(pictures.coloured(gap, 0, largest, pictures.HEAT), f"Black is 0, brightest is {number(largest)}")
 
 
 def _mask(row: _Row, output: np.ndarray) -> h.Node:
-    classes, maps = views.mask(output), _maps(output)
+    classes, maps = pictures.thinned(views.mask(output)), _maps(output)
     is_matte = len(maps) == 1 and output.dtype.kind == "f" and maps.min() >= 0 and maps.max() <= 1
     colours = pictures.class_colours(np.ones_like(classes) if is_matte else classes)
     cover = maps[0] if is_matte else classes != 0
@@ -138,7 +139,7 @@ def _mask(row: _Row, output: np.ndarray) -> h.Node:
 
 
 def _mask_change(row: _Row, a: np.ndarray, b: np.ndarray) -> h.Node:
-    changed = views.mask(a) != views.mask(b)
+    changed = pictures.thinned(views.mask(a) != views.mask(b), keep_peaks=True)
     red = pictures.coloured(changed, 0, 1, (theme.RED, theme.RED))
     return _image(pictures.over(row.example.thumbnail, red, 1.0 * changed), "Red pixels changed their class")
 

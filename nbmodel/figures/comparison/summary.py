@@ -61,8 +61,9 @@ def output_facts(report: Report, name: str) -> h.Node:
 
 
 def worst_output(report: Report) -> str:
-    """The name of the output to show first. There must be one."""
-    return max(report.views, key=lambda name: report.outputs[name].relative if name in report.outputs else 0)
+    """The name of the output to show first, which is no recurrent state if that can be helped. There must be one."""
+    names = [name for name in report.views if name not in report.recurrent.values()] or report.views
+    return max(names, key=lambda name: report.outputs[name].relative if name in report.outputs else 0)
 
 
 def overview(report: Report) -> h.Element:
@@ -79,7 +80,11 @@ def _plain(layer: Layer) -> h.Node:
 
 def first_divergence(report: Report, name: Namer = _plain) -> h.Element:
     first = next((layer for layer in report.layers if layer.name == report.first_divergence), None)
+    if not report.complete:
+        return hint("Where the difference starts is worked out once every input is done.")
     if first is None:
+        if any(layer.differs and layer.added is None for layer in report.layers):
+            return hint("Some tensors differ, but it could not be shown which node adds the error.")
         if not report.layers:
             return hint("No tensors inside the two models could be paired.")
         return h.p[f"No node adds more than rounding, among {count(len(report.layers), 'paired tensor')}."]
@@ -114,7 +119,7 @@ def ranking(report: Report, name: Namer = _plain) -> h.Node:
     """The nodes that add the most error, and for a quantized model the list to keep in float."""
     adding = sorted((layer for layer in report.layers if layer.diverges), key=lambda layer: -(layer.added or 0))
     worst = report.quantized or adding
-    if not worst:
+    if not worst or not report.complete:
         return None
     argument = f"nodes_to_exclude={list(report.nodes_to_exclude)!r}"
     return [
