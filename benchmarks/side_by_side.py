@@ -31,7 +31,7 @@ def main() -> None:
             shutil.copyfile(models.path(name), lab.folder / f"{name}.onnx")
         names = sorted(path.stem for path in lab.folder.glob("*.onnx"))
         notebook = lab.open(*(CELL.format(name=name) for name in names), run=False)
-        for cell, name in enumerate(names):
+        for cell in range(len(names)):
             notebook.run(cell)
             Graph(notebook.output(cell))
             netron_nodes(notebook, cell).first.wait_for(state="attached")

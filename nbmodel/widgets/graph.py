@@ -172,7 +172,7 @@ class GraphView(anywidget.AnyWidget):
             self._take_model()
         if "diff" in changed:
             self._take_diff()
-        if changed & {"model", "shapes"}:
+        if changed & {"model", "shapes", "diff"}:
             self._find()
         if changed & {"model", "findings", "highlight"}:
             concerned = [*marks_of(state.findings or ()), *state.highlight]

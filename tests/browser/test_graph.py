@@ -2,6 +2,7 @@ import base64
 
 import nbformat
 import pytest
+from onnx import helper
 from playwright.sync_api import expect
 
 import nbmodel
@@ -165,4 +166,18 @@ def test_an_exported_page_works_by_itself(browser, tmp_path):
     page.get_by_role("searchbox").fill("pool_4e")
     graph.wait_for("item === viewer.selected && viewer.camera.sees(scene.centre(item))", "pool_4e")
     assert set(requests) <= {"file", "blob"}
+    page.close()
+
+
+def test_names_stay_text_in_the_browser(browser, tmp_path):
+    name = "<b>x</b>&lt;"
+    values = [helper.make_tensor_value_info(name, 1, [2])]
+    nbmodel.load(helper.make_model(helper.make_graph([], name, values, values))).export(tmp_path / "graph.html")
+    page = browser.new_page()
+    page.goto((tmp_path / "graph.html").as_uri())
+    graph = Graph(page)
+    assert graph.labels.all_text_contents().count(name) == 2
+    page.mouse.move(*graph.position(f"input:{name}"))
+    expect(page.locator(".nbg-tip")).to_contain_text(name)
+    assert (page.title(), page.locator("b").count()) == (name, 0)
     page.close()

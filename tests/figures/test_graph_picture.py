@@ -64,6 +64,13 @@ def test_an_overlay_writes_its_figure_on_each_node(small, name, expected):
     assert notes(small, overlay_named(name, small.snapshot)) == expected
 
 
+def test_a_figure_is_written_even_beside_a_long_operator(inception):
+    picture = Picture(View.of(inception.snapshot).scene, overlay=overlay_named("parameters", inception.snapshot))
+    notes = picture.coloring.notes
+    assert "BatchNormalization" in {item.title for item in notes}
+    assert all(note in [label.text for label in picture.labels(item)] for item, note in notes.items())
+
+
 def test_measured_time_comes_from_a_run(small):
     assert notes(small, overlay_named("time", small.snapshot))["conv"].endswith("s")
 

@@ -42,29 +42,43 @@ class Labeller:
             self._entering.setdefault(target, link.value)
             self._leaving[source] = link.value
 
-    def labels(self, item: Item, box: Box, note: str) -> Iterator[Label]:
+    def labels(self, item: Item, box: Box, figure: str) -> Iterator[Label]:
+        """`figure` is what an overlay says of the item. It takes the note's place, or if need be the shape's."""
+        note = f"{item.note} {figure}".strip() if item.kind == "repeat" else figure or item.note
         width, height = box[2:]
-        room = width - 2 * INSET
         if item in self._scene.open:
             yield from _heading(item.title, note)
         elif item.kind == "stub":
-            yield Label(text.fitted(f"{item.note} {item.title}", room, BADGE_SIZE), width / 2, height / 2, BADGE_SIZE)
+            name = text.fitted(f"{item.note} {item.title}", width - 2 * INSET, BADGE_SIZE)
+            yield Label(name, width / 2, height / 2, BADGE_SIZE)
         elif item.children:
-            yield from _title(item.title, note or count(item.size, "node"), width, room - 24, 13)
-            yield Label("+", width - INSET, 12, TITLE_SIZE + 2, "end")
-            for word, key, y in (("in", self._entering.get(item), 29), ("out", self._leaving.get(item), 43)):
-                if shape := self._shape(key or "", room - 22):
-                    yield Label(word, INSET, y, BADGE_SIZE, "start")
-                    yield Label(shape, width / 2 + 11 * (text.width(shape, DETAIL_SIZE) > room - 44), y)
+            yield from self._folded(item, width, note)
             yield _far(f"{item.title} {item.note}".rstrip(), box)
         else:
-            badge = f"+{folded}" if (folded := computed(item)) else ""
-            reserved = 2 * text.width(badge, BADGE_SIZE)
-            yield from _title(item.title, note, width, room - reserved * bool(note), 12)
-            if badge and text.width(item.title, TITLE_SIZE, True) + reserved < room:
-                yield Label(badge, width - 4, 9, BADGE_SIZE, "end")
-            yield Label(self._shape(item.value, room), width / 2, 26)
+            yield from self._node(item, width, note, figure)
             yield _far(item.title, box)
+
+    def _folded(self, item: Item, width: float, note: str) -> Iterator[Label]:
+        room = width - 2 * INSET
+        yield from _title(item.title, note or count(item.size, "node"), width, room - 24, 13)
+        yield Label("+", width - INSET, 12, TITLE_SIZE + 2, "end")
+        for word, key, y in (("in", self._entering.get(item), 29), ("out", self._leaving.get(item), 43)):
+            if shape := self._shape(key or "", room - 22):
+                yield Label(word, INSET, y, BADGE_SIZE, "start")
+                yield Label(shape, width / 2 + 11 * (text.width(shape, DETAIL_SIZE) > room - 44), y)
+
+    def _node(self, item: Item, width: float, note: str, figure: str) -> Iterator[Label]:
+        room = width - 2 * INSET
+        badge = f"+{folded}" if (folded := computed(item)) else ""
+        reserved = 2 * text.width(badge, BADGE_SIZE)
+        spare = room - reserved - text.width(item.title, TITLE_SIZE, True)
+        line = self._shape(item.value, room)
+        if figure and text.width(figure, DETAIL_SIZE) + _SPACE > spare:
+            note, line = "", text.fitted(figure, room, DETAIL_SIZE)
+        yield from _title(item.title, note, width, room - reserved * (spare > 0), 12)
+        if badge and spare > 0:
+            yield Label(badge, width - 4, 9, BADGE_SIZE, "end")
+        yield Label(line, width / 2, 26)
 
     def tip(self, item: Item) -> list[str]:
         """The lines to show under the pointer, with nothing shortened."""

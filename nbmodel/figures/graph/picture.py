@@ -111,10 +111,8 @@ class Picture:
         return Labeller(self.scene, self.shapes)
 
     def labels(self, item: Item) -> list[Label]:
-        note = self.coloring.notes.get(item, item.note)
-        if item.kind == "repeat" and note != item.note:
-            note = f"{item.note} {note}"
-        return [label for label in self._labeller.labels(item, self.scene.boxes[item], note) if label.text]
+        labels = self._labeller.labels(item, self.scene.boxes[item], self.coloring.notes.get(item, ""))
+        return [label for label in labels if label.text]
 
     def tip(self, item: Item) -> str:
         lines = self._labeller.tip(item)

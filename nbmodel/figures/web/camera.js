@@ -56,7 +56,9 @@ export class Camera {
   snug([width, height]) {
     const snug = (start, room, length) => {
       const margin = MARGIN / this.zoom;
-      return length + 2 * margin <= room ? (length - room) / 2 : Math.min(Math.max(start, -margin), length + margin - room);
+      return length + 2 * margin <= room
+        ? (length - room) / 2
+        : Math.min(Math.max(start, -margin), length + margin - room);
     };
     this.x = snug(this.x, this.area.w, width);
     this.y = snug(this.y, this.area.h, height);

@@ -14,13 +14,26 @@ export function figureOf(scene, theme, area, zoom, selected, lit) {
   const frame = { area, zoom, x: (x) => tenth((x - area.x) * zoom), y: (y) => tenth((y - area.y) * zoom) };
   const items = scene.within(area);
   const [blocks, nodes] = boxShapes(scene, theme, frame, items);
-  const glow = ring(scene, frame, items.filter((item) => lit.has(item)), 5);
+  const glow = ring(
+    scene,
+    frame,
+    items.filter((item) => lit.has(item)),
+    5,
+  );
   const shapes = [
     ...blocks,
     shape(glow, { fill: `${theme.accent}55` }),
     ...edgeShapes(scene, theme, frame, selected),
     ...nodes,
-    shape(ring(scene, frame, items.filter((item) => item === selected), 3), { stroke: theme.accent, width: 2.5 }),
+    shape(
+      ring(
+        scene,
+        frame,
+        items.filter((item) => item === selected),
+        3,
+      ),
+      { stroke: theme.accent, width: 2.5 },
+    ),
   ];
   const [width, height] = [area.w, area.h].map((length) => Math.round(length * zoom));
   const layout = {
@@ -75,7 +88,8 @@ function boxShapes(scene, theme, frame, items) {
 }
 
 function edgeShapes(scene, theme, frame, selected) {
-  const { edges } = scene, { area, zoom } = frame;
+  const { edges } = scene,
+    { area, zoom } = frame;
   const sources = new Set(selected < 0 ? [] : scene.linked(selected, false));
   const top = selected < 0 ? 0 : scene.box(selected).y;
   const inks = [theme.line, theme.accent].map((color) => ({ color, solid: new Set(), dashed: new Set(), heads: [] }));
@@ -89,7 +103,8 @@ function edgeShapes(scene, theme, frame, selected) {
     const ink = inks[+(source === selected || leadsIn)];
     const hasHead = target >= 0 && head > 2;
     const [left, upper, right, tip] = [frame.x(x0), frame.y(y0), frame.x(x1), frame.y(y1)];
-    const lower = hasHead ? tenth(tip - head) : tip, middle = tenth((upper + lower) / 2);
+    const lower = hasHead ? tenth(tip - head) : tip,
+      middle = tenth((upper + lower) / 2);
     const curve = left === right ? `V${lower}` : `C${left},${middle} ${right},${middle} ${right},${lower}`;
     ink[captured ? "dashed" : "solid"].add(`M${left},${upper}${curve}`);
     if (hasHead) ink.heads.push(`M${right - head / 2},${lower}H${right + head / 2}L${right},${tip}Z`);
@@ -107,7 +122,8 @@ function edgeShapes(scene, theme, frame, selected) {
 function textTrace(scene, theme, frame, items) {
   const textfont = { family: scene.font, size: [], color: [], weight: [] };
   const trace = { type: "scatter", mode: "text", x: [], y: [], text: [], textposition: [], textfont };
-  const { labels } = scene, isFar = frame.zoom < NEAR_ZOOM;
+  const { labels } = scene,
+    isFar = frame.zoom < NEAR_ZOOM;
   if (frame.zoom < 0.15) return trace;
   for (let at = 0; at < labels.length; at += LABEL) {
     if (!items.has(labels[at])) continue;

@@ -19,7 +19,8 @@ export function listen(viewer, surface, stage) {
     surface.setPointerCapture(event.pointerId);
   };
   surface.onpointermove = (event) => {
-    const now = place(event), before = down.get(event.pointerId);
+    const now = place(event),
+      before = down.get(event.pointerId);
     if (!before) return viewer.hover(now);
     const distance = (a, b) => Math.hypot(a.x - b.x, a.y - b.y);
     if (!isDrag && distance(now, before) < DRAG_THRESHOLD) return;
@@ -44,7 +45,8 @@ export function listen(viewer, surface, stage) {
 
   const onWheel = (event) => {
     event.preventDefault();
-    const unit = event.deltaMode ? 32 : 1, [dx, dy] = [event.deltaX * unit, event.deltaY * unit];
+    const unit = event.deltaMode ? 32 : 1,
+      [dx, dy] = [event.deltaX * unit, event.deltaY * unit];
     if (event.shiftKey || !surface.contains(event.target)) viewer.pan(0, dy || dx);
     else if (Math.abs(dx) > Math.abs(dy)) viewer.pan(dx, 0);
     // A pinch on a touchpad arrives as a wheel with the control key, in small steps.

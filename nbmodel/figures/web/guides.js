@@ -16,7 +16,10 @@ export class Minimap {
       if (!event.buttons) return;
       this.root.setPointerCapture(event.pointerId);
       const { left, top } = this.canvas.getBoundingClientRect();
-      goTo({ x: (event.clientX - left - MAP_INSET) / this.scale.x, y: (event.clientY - top - MAP_INSET) / this.scale.y });
+      goTo({
+        x: (event.clientX - left - MAP_INSET) / this.scale.x,
+        y: (event.clientY - top - MAP_INSET) / this.scale.y,
+      });
     };
     this.root.onpointerdown = this.root.onpointermove = follow;
   }
@@ -31,7 +34,9 @@ export class Minimap {
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.translate(MAP_INSET, MAP_INSET);
     const mark = (item, color, least) => {
-      const box = scene.box(item), w = Math.max(box.w * this.scale.x, 2 * least), h = Math.max(box.h * y, least);
+      const box = scene.box(item),
+        w = Math.max(box.w * this.scale.x, 2 * least),
+        h = Math.max(box.h * y, least);
       pen.fillStyle = color;
       pen.fillRect((box.x + box.w / 2) * this.scale.x - w / 2, (box.y + box.h / 2) * y - h / 2, w, h);
     };
@@ -74,7 +79,8 @@ export function pointers(scene, theme, camera, goTo) {
 
 export function legend({ legend: { title, entries } }, theme) {
   const keys = entries.map(([name, at]) => {
-    const swatch = element("i"), { fill, stroke, is_dashed } = theme.styles[at];
+    const swatch = element("i"),
+      { fill, stroke, is_dashed } = theme.styles[at];
     Object.assign(swatch.style, { background: fill, borderColor: stroke, borderStyle: is_dashed ? "dashed" : "solid" });
     return element("span", {}, swatch, name);
   });

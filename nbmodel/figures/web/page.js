@@ -9,9 +9,15 @@ const embedded = (id) => bytesOf(document.getElementById(id).textContent);
 
 const unpacked = new Blob([embedded("pictures")]).stream().pipeThrough(new DecompressionStream("gzip"));
 // From the most folded to the whole graph.
-const pictures = JSON.parse(await new Response(unpacked).text(), (_, value) => (value?.bytes === undefined ? value : bytesOf(value.bytes)));
+const pictures = JSON.parse(await new Response(unpacked).text(), (_, value) =>
+  value?.bytes === undefined ? value : bytesOf(value.bytes),
+);
 const whole = new Scene(pictures.at(-1));
-let level = 0, query = "", matches = [], match = 0, visit = 0;
+let level = 0,
+  query = "",
+  matches = [],
+  match = 0,
+  visit = 0;
 
 function showLevel(next) {
   level = next;
@@ -20,7 +26,8 @@ function showLevel(next) {
 
 function setOpen(id, isOpen) {
   const fits = pictures.map((picture) => {
-    const scene = new Scene(picture), item = scene.find(id);
+    const scene = new Scene(picture),
+      item = scene.find(id);
     return item >= 0 && (scene.role(item) === Role.OPEN) === isOpen;
   });
   showLevel(isOpen ? fits.indexOf(true) : Math.max(fits.lastIndexOf(true), 0));
@@ -36,7 +43,11 @@ function step(by) {
 }
 
 function find(text) {
-  const words = text.toLowerCase().replace(/(?<=\d)x(?=\d)/g, "×").split(/\s+/).filter(Boolean);
+  const words = text
+    .toLowerCase()
+    .replace(/(?<=\d)x(?=\d)/g, "×")
+    .split(/\s+/)
+    .filter(Boolean);
   const fits = (item) => words.length && words.every((word) => whole.tips[item].toLowerCase().includes(word));
   [query, match, matches] = [text, 0, whole.ids.filter((_, item) => whole.role(item) < Role.FOLDED && fits(item))];
   step(0);
@@ -48,7 +59,12 @@ const toolbar = toolbarOf(search, [], {
   unfold: () => showLevel(pictures.length - 1),
   fit: () => viewer.fit(),
 });
-const host = { setOpen, select() {}, showMinor: () => showLevel(pictures.length - 1), onSearchKey: () => search.field.focus() };
+const host = {
+  setOpen,
+  select() {},
+  showMinor: () => showLevel(pictures.length - 1),
+  onSearchKey: () => search.field.focus(),
+};
 const viewer = new Viewer(await unpackPlotly(embedded("plotly")), document.querySelector("main"), toolbar, host);
 viewer.point({ id: null, lit: [], visit });
 showLevel(pictures.findIndex((picture) => picture.isFirst));

@@ -21,7 +21,8 @@ export class Scene {
   }
 
   box(item) {
-    const { boxes } = this, at = item * BOX;
+    const { boxes } = this,
+      at = item * BOX;
     return { x: boxes[at], y: boxes[at + 1], w: boxes[at + 2], h: boxes[at + 3], r: boxes[at + 4] };
   }
 
@@ -45,7 +46,8 @@ export class Scene {
 
   // The items that touch a rectangle, each block before its contents.
   within({ x, y, w, h }) {
-    const { boxes } = this, found = [];
+    const { boxes } = this,
+      found = [];
     for (let at = 0; at < boxes.length; at += BOX) {
       if (boxes[at + 1] > y + h || boxes[at + 1] + boxes[at + 3] < y) continue;
       if (boxes[at] <= x + w && boxes[at] + boxes[at + 2] >= x) found.push(at / BOX);
@@ -70,9 +72,11 @@ export class Scene {
 
   // Of `items`, the one nearest to a point; -1 if there is none.
   nearest(items, point) {
-    let best = -1, least = Infinity;
+    let best = -1,
+      least = Infinity;
     for (const item of items) {
-      const { x, y } = this.centre(item), distance = Math.hypot(x - point.x, y - point.y);
+      const { x, y } = this.centre(item),
+        distance = Math.hypot(x - point.x, y - point.y);
       if (distance < least) [best, least] = [item, distance];
     }
     return best;

@@ -13,7 +13,8 @@ export function searchBox(search, step) {
   });
   const tally = element("output");
   const steps = [button("‹", "Previous match", () => step(-1)), button("›", "Next match", () => step(1))];
-  let timer, searched = "";
+  let timer,
+    searched = "";
   const start = () => {
     clearTimeout(timer);
     search((searched = field.value));

@@ -106,7 +106,8 @@ export class Viewer {
   }
 
   click(at) {
-    const point = this.camera.toScene(at), item = this.scene.hit(point);
+    const point = this.camera.toScene(at),
+      item = this.scene.hit(point);
     this.hover(null);
     if (item >= 0 && this.scene.role(item) === Role.HOLDER) {
       const { x, y, w } = this.scene.box(item);
@@ -141,7 +142,8 @@ export class Viewer {
     const from = selected < 0 ? this.camera.middle : scene.centre(selected);
     let choice = scene.within(selected < 0 ? this.camera.area : { x: 0, y: from.y - 30, w: scene.size[0], h: 60 });
     choice = choice.filter((item) => scene.role(item) !== Role.OPEN && !(item in scene.farEnds));
-    if (selected >= 0) choice = dy ? scene.linked(selected, dy > 0) : choice.filter((i) => (scene.centre(i).x - from.x) * dx > 1);
+    if (selected >= 0)
+      choice = dy ? scene.linked(selected, dy > 0) : choice.filter((i) => (scene.centre(i).x - from.x) * dx > 1);
     const next = scene.nearest(choice, from);
     if (next < 0) return;
     this.select(next);
@@ -165,18 +167,23 @@ export class Viewer {
   }
 
   // Fitting a large graph would make it a hairline.
-  #place() {
-    const { camera, scene } = this, whole = camera.fitting(scene.size);
+  #place(item = this.scene.start) {
+    const { camera, scene } = this,
+      whole = camera.fitting(scene.size);
     const wide = camera.fitting([scene.size[0], 1]);
-    camera.zoom = Math.min([whole, wide, READABLE_ZOOM].find((zoom) => zoom >= LEAST_OPENING_ZOOM), 1);
+    camera.zoom = Math.min(
+      [whole, wide, READABLE_ZOOM].find((zoom) => zoom >= LEAST_OPENING_ZOOM),
+      1,
+    );
     // A little below the middle, since what leads to a finding tells more than what follows.
-    camera.pin(scene.start < 0 ? { x: 0, y: 0 } : scene.centre(scene.start), { x: camera.width / 2, y: camera.height * 0.68 });
+    camera.pin(item < 0 ? { x: 0, y: 0 } : scene.centre(item), { x: camera.width / 2, y: camera.height * 0.68 });
     camera.snug(scene.size);
     this.isPlaced = true;
   }
 
   #keepPlace(old) {
-    const { camera, scene } = this, isKept = (item) => item >= 0 && scene.find(old.ids[item]) >= 0;
+    const { camera, scene } = this,
+      isKept = (item) => item >= 0 && scene.find(old.ids[item]) >= 0;
     const [clicked] = [old.find(this.clicked)].filter(isKept);
     this.clicked = null;
     const seen = old.within(camera.area).filter((item) => old.role(item) !== Role.OPEN);
@@ -202,7 +209,10 @@ export class Viewer {
     delete this.root.dataset.settled;
     clearTimeout(this.timer);
     this.movingSince ??= performance.now();
-    this.timer = setTimeout(() => this.#draw(), performance.now() - this.movingSince > LONGEST_STALE_MS ? 0 : SETTLE_MS);
+    this.timer = setTimeout(
+      () => this.#draw(),
+      performance.now() - this.movingSince > LONGEST_STALE_MS ? 0 : SETTLE_MS,
+    );
   }
 
   #shift() {
@@ -222,11 +232,13 @@ export class Viewer {
       const size = surface.clientHeight ? { width: surface.clientWidth, height: surface.clientHeight } : camera;
       if (!scene || !size.width) return;
       this.theme = scene.themes[themeName()];
-      for (const name of ["paper", "text", "muted", "grid", "accent"]) this.root.style.setProperty(`--nbg-${name}`, this.theme[name]);
+      for (const name of ["paper", "text", "muted", "grid", "accent"])
+        this.root.style.setProperty(`--nbg-${name}`, this.theme[name]);
       this.legend.replaceChildren(...legend(scene, this.theme));
       if (this.isPlaced) camera.pan((camera.width - size.width) / 2, 0);
       Object.assign(camera, size);
-      if (!this.isPlaced || (scene.isOpening && !this.isMoved)) this.#place();
+      if (!this.isPlaced || (scene.isOpening && !this.isMoved))
+        this.#place(this.selected < 0 ? scene.start : this.selected);
       this.minimap.paint(scene, this.theme, camera.height, this.lit);
       this.#draw();
     });
@@ -235,7 +247,8 @@ export class Viewer {
   #draw() {
     clearTimeout(this.timer);
     this.movingSince = null;
-    const { camera, scene, theme } = this, { zoom } = camera;
+    const { camera, scene, theme } = this,
+      { zoom } = camera;
     // Whole pixels, so that text stays sharp.
     const [dx, dy] = [camera.width, camera.height].map((length) => Math.round(length * OVERSCAN) / zoom);
     const area = { x: camera.x - dx, y: camera.y - dy, w: camera.area.w + 2 * dx, h: camera.area.h + 2 * dy };
@@ -251,14 +264,22 @@ export class Viewer {
 
   // The blocks around the selected item, or around the middle of the view. A click folds one.
   #drawCrumbs() {
-    const { scene, camera } = this, name = (item) => scene.tips[item].split("\n")[0];
+    const { scene, camera } = this,
+      name = (item) => scene.tips[item].split("\n")[0];
     const isSeen = this.selected >= 0 && camera.sees(scene.centre(this.selected));
     const around = scene.within({ ...camera.middle, w: 0, h: 0 }).filter((item) => scene.role(item) === Role.OPEN);
     const trail = isSeen ? [element("span", {}, name(this.selected))] : [];
-    for (let block = isSeen ? scene.parent(this.selected) : (around.at(-1) ?? -1); block >= 0; block = scene.parent(block)) {
+    for (
+      let block = isSeen ? scene.parent(this.selected) : (around.at(-1) ?? -1);
+      block >= 0;
+      block = scene.parent(block)
+    ) {
       const item = block;
       trail.unshift(button(name(item), "Fold this block", () => this.#ask(item, "setOpen", false)));
     }
-    this.crumbs.replaceChildren(button(scene.name, "Back to the start (Home)", () => this.goToStart()), ...trail);
+    this.crumbs.replaceChildren(
+      button(scene.name, "Back to the start (Home)", () => this.goToStart()),
+      ...trail,
+    );
   }
 }

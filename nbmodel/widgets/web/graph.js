@@ -5,7 +5,10 @@ import { borrowPlotly } from "./borrow.js";
 
 async function render({ model, el }) {
   const Plotly = await borrowPlotly(model);
-  const ask = (action) => (...args) => model.send({ action, args });
+  const ask =
+    (action) =>
+    (...args) =>
+      model.send({ action, args });
   const menu = (action, ariaLabel) =>
     element("select", { ariaLabel, title: ariaLabel, onchange: ({ target }) => ask(action)(target.value || null) });
   const menus = { focus: menu("show_only", "Which nodes to show"), color: menu("color", "What the colours stand for") };
