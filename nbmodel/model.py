@@ -15,7 +15,7 @@ from nbmodel.diagnosis.recipe import Recipe
 from nbmodel.diagnosis.steps import Offer, Step
 from nbmodel.formats.onnx.write import write_onnx
 from nbmodel.graph import STAND_INS, Graph, NbmodelError
-from nbmodel.graph.scopes import Scopes, scopes_of
+from nbmodel.graph.scopes import Scopes, scopes_of, with_current_metadata
 from nbmodel.graph.sizes import Sizes, checked_sizes, sized
 from nbmodel.graph.snapshot import unknown
 from nbmodel.shapes import Shapes, infer
@@ -212,7 +212,7 @@ class Model:
     def _after(self, taken: Iterable[steps.Taken]) -> Model:
         model = self
         for step, snapshot in taken:
-            model = Model(snapshot, model, (*model.steps, step))
+            model = Model(with_current_metadata(snapshot), model, (*model.steps, step))
         return model
 
     def set_attribute(self, node: str, name: str, value: Any) -> Model:

@@ -195,7 +195,7 @@ class ScopeReader:
         self._count = 0
 
     def function(self, proto: FunctionProto) -> Scope:
-        wish = "::".join(filter(None, (proto.domain, proto.name, proto.overload)))
+        wish = "::".join(map(str, filter(None, (proto.domain, proto.name, proto.overload))))
         inputs = tuple(ValueInfoProto(name=name) for name in proto.input)
         outputs = tuple(ValueInfoProto(name=name) for name in proto.output)
         nodes = self._nodes(proto.node, 1)
@@ -232,7 +232,7 @@ class ScopeReader:
 
 def _graphs(proto: NodeProto) -> Iterator[tuple[str, GraphProto]]:
     for attribute in proto.attribute[:]:
-        if attribute.type == AttributeProto.GRAPH and not attribute.ref_attr_name:
+        if attribute.type == AttributeProto.GRAPH and attribute.HasField("g"):
             yield attribute.name, attribute.g
         elif attribute.type == AttributeProto.GRAPHS:
             for position, graph in enumerate(attribute.graphs):

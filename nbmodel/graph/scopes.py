@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from nbmodel.graph.draft import edited
 from nbmodel.graph.errors import NbmodelError
 from nbmodel.graph.node import MAIN
 from nbmodel.graph.snapshot import Graph, per_graph
@@ -132,6 +133,15 @@ def scopes_of(graph: Graph) -> Scopes:
                 )
             )
     return Scopes(tuple(_info(graph, id) for id in (MAIN, *(f.id for f in graph.functions))), tuple(nodes), cyclic)
+
+
+def with_current_metadata(graph: Graph) -> Graph:
+    """If scope metadata is stored in the model, make it that of the model as it now is, or drop it if there is none."""
+    if METADATA_KEY not in graph.metadata:
+        return graph
+    # Read afresh, the nodes have the ids that they will have in the saved file.
+    scopes = scopes_of(Graph.from_proto(graph.to_proto()))
+    return edited(graph, [lambda draft: draft.set_metadata(METADATA_KEY, None if scopes.cyclic else scopes.to_json())])
 
 
 def _info(graph: Graph, id: str) -> ScopeInfo:

@@ -230,15 +230,14 @@ def _in_graph(graph: GraphProto) -> Iterator[TensorProto]:
 
 
 def _in_nodes(nodes: Any) -> Iterator[TensorProto]:
-    for node in nodes:
-        for attribute in node.attribute:
-            kind = attribute.type
-            if kind == attribute.TENSOR:
-                yield attribute.t
-            elif kind == attribute.TENSORS:
-                yield from attribute.tensors
-            elif kind == attribute.SPARSE_TENSOR:
-                yield from (attribute.sparse_tensor.values, attribute.sparse_tensor.indices)
-            elif kind in (attribute.GRAPH, attribute.GRAPHS):
-                for graph in (attribute.g, *attribute.graphs):
-                    yield from _in_graph(graph)
+    # By the fields that are there, since an attribute's `type` may be missing or wrong.
+    for attribute in [attribute for node in nodes[:] for attribute in node.attribute[:]]:
+        if attribute.HasField("t"):
+            yield attribute.t
+        if attribute.HasField("g"):
+            yield from _in_graph(attribute.g)
+        if attribute.HasField("sparse_tensor"):
+            yield from (attribute.sparse_tensor.values, attribute.sparse_tensor.indices)
+        yield from attribute.tensors[:]
+        for graph in attribute.graphs[:]:
+            yield from _in_graph(graph)

@@ -63,6 +63,12 @@ class Source:
                 "Open the model again; a recipe replays your edits on it."
             )
 
+    def is_same(self, other: Source) -> bool:
+        """Whether both are known to hold the same bytes, without reading a file."""
+        if self.path is not None:
+            return (self.path, self._stamp) == (other.path, other._stamp)
+        return isinstance(self._data, bytes) and self._data == other._data
+
     @contextmanager
     def reader(self) -> Iterator[Callable[[int, int], bytes]]:
         """A function from offset and length to bytes. Leaving the block raises if the file changed meanwhile."""

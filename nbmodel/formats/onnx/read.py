@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
@@ -36,10 +37,30 @@ def read_onnx(source: Source, path: Path | None) -> Graph:
             sources[file] = _external(path, file)
         except WeightsError as error:
             unreadable[file] = str(error)
-    return Graph.from_proto(proto, Weights(sources, unreadable), path)
+    graph = Graph.from_proto(proto, Weights(sources, unreadable), path)
+    if bytes in set(map(type, _names(graph))):
+        raise NbmodelError(f"{name} has names that are not UTF-8 text, so it is damaged. Copy or export it again.")
+    return graph
+
+
+def _names(graph: Graph) -> Iterator[object]:
+    """Protobuf hands over a text field as bytes when it does not decode."""
+    yield from (*graph.opsets, *graph.metadata, *graph.metadata.values())
+    scopes = [graph.main, *graph.functions]
+    for scope in scopes:
+        described = (*scope.inputs, *scope.outputs, *scope.value_info, *scope.initializers, scope.rest)
+        yield from (value.name for value in described)
+        yield from (dim.dim_param for value in scope.inputs for dim in value.type.tensor_type.shape.dim)
+        yield from (sparse.values.name for sparse in getattr(scope.rest, "sparse_initializer", ()))
+        for node in scope.nodes:
+            yield from (node.name, node.op, node.domain, *node.inputs, *node.outputs)
+            yield from [attribute.name for attribute in node.proto.attribute[:]]
+            scopes += node.bodies
 
 
 def _external(model: Path | None, name: str) -> Source:
+    if not isinstance(name, str):
+        raise WeightsError(f"{name!r} is not a file name. Export the model again.")
     if model is None:
         raise WeightsError(f"`{name}` cannot be found, since the model came from memory. Open the model by its path.")
     file = beside(model, name)

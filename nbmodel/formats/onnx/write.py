@@ -22,32 +22,30 @@ _ALIGNMENT = 4096
 
 def write_onnx(graph: Graph, path: Path) -> None:
     """The old model stays whole throughout: new external data gets a name of its own, and the model goes last."""
-    proto = graph.to_proto()
+    proto, old_files = graph.to_proto(), _data_files(path)
     references = [tensor for tensor in stored_tensors(proto) if is_external(tensor)]
-    # A reference whose data is missing is written as it was.
-    readable = [tensor for tensor in references if graph.is_readable(tensor)]
-    inline = [tensor for tensor in readable if location(tensor).startswith("#")]
-    if proto.ByteSize() + sum(graph.weights.span(tensor).length for tensor in inline) > MAX_FILE_BYTES:
-        inline = []
-    for tensor in inline:
-        graph.weights.inline(tensor)
-    external = [tensor for tensor in readable if is_external(tensor)]
-    kept = {location(tensor) for tensor in references if not graph.is_readable(tensor)}
-    outdated = _own_data(path) - kept
-    data = _free_name(path, kept)
+    # Data that the file being replaced already has stays where it is, and a reference to missing data stays as it was.
+    kept = {
+        name
+        for name in old_files
+        if name in graph.weights.sources and graph.weights.sources[name].is_same(old_files[name])
+    }
+    moved = [tensor for tensor in references if location(tensor) not in kept and graph.is_readable(tensor)]
+    kept |= {location(tensor) for tensor in references if not graph.is_readable(tensor)}
+    inline = [tensor for tensor in moved if location(tensor).startswith("#")]
+    if proto.ByteSize() + sum(graph.weights.span(tensor).length for tensor in inline) <= MAX_FILE_BYTES:
+        for tensor in inline:
+            graph.weights.inline(tensor)
+    external, data = [tensor for tensor in moved if is_external(tensor)], _free_name(path, kept)
     try:
         with replacing(path) as file:
             if external:
                 _write_data(graph, external, data)
             file.write(proto.SerializeToString())
-    except NbmodelError:
-        if external and os.path.exists(data):
-            data.unlink()
-        raise
-    for name in outdated:
-        with suppress(OSError):
-            put_aside(path.with_name(name))
-            path.with_name(name).unlink()
+    finally:
+        own = {name for name in old_files if re.fullmatch(rf"{re.escape(path.name)}(\.\d+)?\.data", name)}
+        if own or external:
+            _remove(path, {*own, data.name} - _data_files(path).keys())
 
 
 def _write_data(graph: Graph, tensors: list[TensorProto], path: Path) -> None:
@@ -65,10 +63,17 @@ def _free_name(model: Path, taken: set[str]) -> Path:
     return next(model.parent / name for name in names if name not in taken and not os.path.lexists(model.parent / name))
 
 
-def _own_data(path: Path) -> set[str]:
-    """The data files that are named after the model at `path` and used by it."""
+def _data_files(path: Path) -> dict[str, Source]:
+    """The external data that the model at `path` uses, if there is a model."""
     try:
-        used = read_onnx(Source.of_file(path), path).weights.sources
+        sources = read_onnx(Source.of_file(path), path).weights.sources
     except (OSError, NbmodelError):
-        return set()
-    return {name for name in used if re.fullmatch(rf"{re.escape(path.name)}(\.\d+)?\.data", name)}
+        return {}
+    return {name: source for name, source in sources.items() if not name.startswith("#")}
+
+
+def _remove(model: Path, names: set[str]) -> None:
+    for name in names:
+        with suppress(OSError):
+            put_aside(model.parent / name)
+            (model.parent / name).unlink()
