@@ -50,8 +50,9 @@ class Port:
     @property
     def is_photo(self) -> bool:
         """Whether it takes one beyond doubt, so that nobody has to say so."""
-        plausible = self.dtype.kind == "f" or self.dtype == np.uint8
-        return plausible and len(self.layout or "") == 4 and self.channels != 4 and "mask" not in self.name.lower()
+        # Four floating channels are more often a latent than RGBA.
+        plausible = (self.dtype.kind == "f" and self.channels != 4) or self.dtype == np.uint8
+        return plausible and len(self.layout or "") == 4 and "mask" not in self.name.lower()
 
 
 def ports(graph: Graph) -> dict[str, Port]:

@@ -9,19 +9,17 @@ import pickle
 import queue
 import re
 import subprocess
-import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from nbmodel.graph import NbmodelError, WeightsError
 from nbmodel.runtime.messages import Feed, Refusal
 from nbmodel.runtime.programs import Program
+from nbmodel.runtime.spawn import spawn
 
 RUN_SECONDS = 30.0
 """How long one run may take by default, plus a second for every `BYTES_A_SECOND` of weights."""
@@ -33,17 +31,8 @@ KEPT_SESSION_CALLS = 4
 """A session is closed when this many calls in a row have done without it."""
 _STOP_GRACE = 0.2
 """A request that ends this soon after Stop is let finish, which saves the worker and its sessions."""
-_ENVIRONMENT = {
-    "OPENBLAS_NUM_THREADS": "1",
-    "ORT_DISABLE_TELEMETRY": "1",
-    # Optimizing a model copies its weights several times. Left to itself, glibc would keep every freed copy.
-    "MALLOC_MMAP_THRESHOLD_": str(1 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(16 << 20),
-}
 _GONE = object()
 T = TypeVar("T")
-# With -P and `_import_path`, a stray numpy.py in the user's folder does not shadow the real one.
-_START = "import sys; sys.path.insert(0, sys.argv[1]); from nbmodel.runtime.worker import serve; serve()"
 
 
 class StoppedError(NbmodelError):
@@ -79,16 +68,7 @@ class Worker:
         if self._process and self._process.poll() is not None:
             self.notes.append(f"{self._died()} A new one took its place.")
         if self._process is None:
-            # The log has no name, so the system reclaims it even if this process is killed.
-            self._log = tempfile.TemporaryFile()  # noqa: SIM115
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, str(Path(__file__).parents[2])],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=self._log,
-                env=os.environ | _ENVIRONMENT | {"PYTHONPATH": _import_path()},
-                pipesize=1 << 20,
-            )
+            self._process, self._log = spawn()
             self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
             threading.Thread(target=_listen, args=(self._process.stdout, self._replies), daemon=True).start()
         return self._process
@@ -245,11 +225,6 @@ def gist(message: str) -> str:
     """`plain_words` for a sentence that names the node itself: without that name or a C++ assertion."""
     words = plain_words(message).rpartition("Status Message: ")[2]
     return re.sub(r"^[A-Z][a-z]+(?:[A-Z][a-z]+)+ (?=[A-Z])", "", words.partition(" was false. ")[2] or words)
-
-
-def _import_path() -> str:
-    """What this process can import, without the current folder."""
-    return os.pathsep.join(path for path in sys.path if path and os.path.abspath(path) != os.getcwd())
 
 
 def _listen(pipe: IO[bytes], replies: queue.SimpleQueue[Any]) -> None:

@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from importlib import import_module
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -152,7 +153,8 @@ def _watch(parent: int) -> None:
     os._exit(0)
 
 
-def serve() -> None:
+def serve(imports: Sequence[str]) -> None:
+    """Answer requests for ever. `imports` names modules that they are known to need."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Whatever a library prints must not end up among the replies.
     replies = os.fdopen(os.dup(1), "wb")
@@ -160,6 +162,8 @@ def serve() -> None:
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(os.fdopen(os.dup(sys.stdin.fileno()), "rb"), requests), daemon=True).start()
     threading.Thread(target=_watch, args=(os.getppid(),), daemon=True).start()
+    for module in imports:
+        import_module(module)
     service = Service()
     while True:
         name, arguments = requests.get()

@@ -118,6 +118,11 @@ def test_channels_last_compares_with_channels_first(inputs):
     assert compare(last, echo(), inputs).verdict == "identical"
 
 
+def test_four_channels_of_bytes_take_the_sample_photos_and_four_of_floats_do_not():
+    names = [compare(model, model).scores[0].name for model in (echo("uint8[1,8,8,4]"), echo("float[1,4,8,8]"))]
+    assert names == ["cat", "seeded 1"]
+
+
 def test_an_npz_may_prefix_its_inputs(tmp_path):
     np.savez(tmp_path / "io.npz", **{"in:x": [1.0, 2.0], "out:y": [0]})
     assert run(echo("float[2]"), tmp_path / "io.npz")["y"].tolist() == [1, 2]

@@ -15,6 +15,7 @@ import nbmodel
 from nbmodel.formats import read
 from nbmodel.graph import WeightsError
 from nbmodel.runtime import checker_error, close_workers, compare, load_error, process, run
+from nbmodel.runtime.spawn import prestart
 from tests.samples import parse, snapshot
 
 ENDLESS = """g (float[1,4] x) => (y) <bool yes = {1}> {
@@ -123,6 +124,14 @@ def test_the_unchanged_side_stays_loaded(monkeypatch):
     monkeypatch.setattr(process.Worker, "ask", counting)
     assert compare(a, plain(3)).outputs["y"].relative == pytest.approx(2)
     assert len(loads) == 1
+
+
+def test_a_worker_that_is_started_early_is_the_one_that_answers():
+    close_workers()
+    prestart(with_checker=True)
+    early = workers()
+    assert load_error(plain()) is None
+    assert workers() == early != []
 
 
 def large(path, value):
