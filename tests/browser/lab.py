@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -71,7 +72,7 @@ def jupyterlab(browser, home):
         "--no-browser",
         "--allow-root",
         "--ip=127.0.0.1",
-        "--port=0",
+        f"--port={_free_port()}",
         "--ServerApp.base_url=/user/me/",
         "--expose-app-in-browser",
         "--JupyterNotebookApp.expose_app_in_browser=True",
@@ -94,6 +95,12 @@ def jupyterlab(browser, home):
         server.terminate()
         for process in psutil.wait_procs([server, *children], timeout=10)[1]:
             process.kill()
+
+
+def _free_port():
+    """Older servers take port 0, but do not tell which they got."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def _address(server, home):
