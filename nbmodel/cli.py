@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import nbmodel
+from nbmodel.runtime.spawn import prestart
 
 if TYPE_CHECKING:
     from nbmodel import Finding, Model
@@ -47,8 +48,11 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="nbmodel")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """See, diagnose, repair and compare neural networks: ONNX, MXNet, TF.js, NNVM and onnx-mlir."""
+    if context.invoked_subcommand in ("check", "repair", "compare"):
+        prestart(with_checker=context.invoked_subcommand != "compare")
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="replace")
 
