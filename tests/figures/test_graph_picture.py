@@ -95,6 +95,9 @@ def test_a_difference_shows_added_changed_and_removed_nodes_in_one_graph(small):
     scene = View.of(changes.graph).scene
     kinds = {item.title: changes.kinds[item.id] for item in scene.boxes if item.node}
     assert kinds == {"Transpose": "added", "Conv": "changed", "Relu": "removed", "Cast": "changed"}
+    picture = changes.picture(scene)
+    assert "strides" in picture.tip(picture.visible("conv"))
+    assert [label.text for label in picture.labels(picture.visible("conv"))][:3] == ["Conv", "~", "1×4×3×3"]
     links = {(source.title, target.title) for source, target, _ in scene.links}
     assert {("Conv", "Relu"), ("Relu", "Cast"), ("Conv", "Cast")} <= links
 

@@ -25,6 +25,7 @@ STYLES = {
     "removed": Style(theme.RED, 0.12, 1.8, is_dashed=True),
     "new shape": Style(theme.ACCENT, 0.12),
 }
+_SIGNS = {"changed": "~", "added": "+", "removed": "−"}
 _GONE = "removed:"
 
 
@@ -47,7 +48,7 @@ class Changes:
         }
         kinds |= dict.fromkeys(diff.added, "added") | {_GONE + id: "removed" for id in diff.removed}
         shapes = {**infer(diff.b), **{_GONE + key: tensor for key, tensor in infer(diff.a).items()}}
-        details = {id: list(map(str, parts)) for id, parts in diff.changed.items()}
+        details = {id: list(map(str, diff.changed.get(id, [kind]))) for id, kind in kinds.items()}
         return cls(_Union(diff).graph(), shapes, kinds, details)
 
     @property
@@ -67,11 +68,11 @@ class Changes:
             own = self.kinds.get(item.node.id) if item.node else None
             edits = [kind for kind in kinds if kind != "new shape"]
             if own in edits:
-                styles[item], notes[item] = STYLES[own], own
+                styles[item], notes[item] = STYLES[own], _SIGNS[own]
             elif edits:
                 is_whole = found[edits[0]] == len(nodes)
                 styles[item] = STYLES[edits[0] if is_whole else "changed"]
-                notes[item] = " ".join(f"{'~+−'[list(STYLES).index(kind)]}{found[kind]}" for kind in edits)
+                notes[item] = " ".join(f"{_SIGNS[kind]}{found[kind]}" for kind in edits)
             else:
                 styles[item] = STYLES[kinds[0]] if kinds else FAINT
         return Coloring(styles, {**STYLES, "the same": FAINT}, "Difference", notes)

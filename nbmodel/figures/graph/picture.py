@@ -116,9 +116,11 @@ class Picture:
 
     def tip(self, item: Item) -> str:
         lines = self._labeller.tip(item)
-        if item in self.coloring.notes:
-            lines.insert(1, f"{self.coloring.title}: {self.coloring.notes[item]}")
-        return "\n".join([*lines, *(self.details.get(item.node.id, []) if item.node else [])])
+        if item.node and not item.children and item.node.id in self.details:
+            lines += self.details[item.node.id]
+        elif item in self.coloring.notes:
+            lines.append(f"{self.coloring.title}: {self.coloring.notes[item]}")
+        return "\n".join(lines)
 
     @collector_paused()
     def to_dict(self) -> dict[str, Any]:
