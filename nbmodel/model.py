@@ -12,7 +12,7 @@ from nbmodel import diagnosis, formats
 from nbmodel.checks.targets import parse_target
 from nbmodel.diagnosis import Finding, Repair, steps
 from nbmodel.diagnosis.recipe import Recipe
-from nbmodel.diagnosis.steps import Offer, Step
+from nbmodel.diagnosis.steps import Offer, Step, Taken
 from nbmodel.formats.onnx.write import write_onnx
 from nbmodel.graph import STAND_INS, Graph, NbmodelError
 from nbmodel.graph.scopes import Scopes, scopes_of, with_current_metadata
@@ -209,7 +209,7 @@ class Model:
         """
         return self._after(steps.apply(self.snapshot, repair, options))
 
-    def _after(self, taken: Iterable[steps.Taken]) -> Model:
+    def _after(self, taken: Iterable[Taken]) -> Model:
         model = self
         for step, snapshot in taken:
             model = Model(with_current_metadata(snapshot), model, (*model.steps, step))

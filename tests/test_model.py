@@ -90,3 +90,13 @@ def test_a_file_that_is_no_recipe_is_refused(tmp_path, text):
     (tmp_path / "recipe.json").write_text(text)
     with pytest.raises(NbmodelError, match=r"recipe\.json"):
         nbmodel.load(parse(BROKEN)).replay(tmp_path / "recipe.json")
+
+
+def test_a_recipe_of_version_1_still_replays(tmp_path):
+    (tmp_path / "recipe.json").write_text(
+        """{"version": 1, "shapes": {"x": [2, 1, 8, 8]}, "target": null, "steps": [
+        {"name": "pool-pads", "title": "Pad the end of `pool`", "effect": "restores",
+         "options": {"code": "shape-mismatch", "at": "sum", "variant": "pad-end"}}]}"""
+    )
+    replay = nbmodel.load(parse(BROKEN)).replay(tmp_path / "recipe.json")
+    assert (replay.skipped, replay.model.snapshot.node("pool").attrs["pads"]) == ((), (0, 0, 1, 1))

@@ -14,12 +14,21 @@ from nbmodel.graph import NbmodelError
 from nbmodel.graph.weights import put_aside
 
 
+def is_stream(path: Path) -> bool:
+    """A device or a pipe, such as /dev/null or /dev/stdout, must be written to and never replaced."""
+    return path.exists() and (not path.is_file() or path.parent == Path("/dev"))
+
+
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` when the block ends well. A link is replaced, not written through."""
     path = Path(path).expanduser()
     draft = path.parent / f".{uuid.uuid4().hex}.part"
     try:
+        if is_stream(path):
+            with path.open("wb") as file:
+                yield file
+            return
         with draft.open("xb") as file:
             yield file
             file.flush()

@@ -9,7 +9,6 @@ from typing import Any
 
 from nbmodel.graph.draft import edited
 from nbmodel.graph.errors import NbmodelError
-from nbmodel.graph.node import MAIN
 from nbmodel.graph.snapshot import Graph, per_graph
 
 METADATA_KEY = "nbmodel.scopes"
@@ -56,9 +55,11 @@ class NodeInfo:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     depends_on: tuple[str, ...]
-    """The nodes, of this or an outer scope, that make its inputs and what its bodies capture."""
+    """The nodes of its own scope that make its inputs and what its bodies capture."""
+    outer_dependencies: tuple[str, ...]
+    """Such nodes of outer scopes. They are done before the scope starts, since its owner depends on them."""
     stage: int
-    """0, or one more than the latest stage that it depends on within its scope."""
+    """0, or one more than the latest stage that it depends on."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,7 +88,8 @@ class Scopes:
     def __repr__(self) -> str:
         return "\n".join(line for root in self.roots for line in _outline(root, 0))
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_json(self) -> str:
+        """The metadata as JSON text; docs/scopes.md has its schema."""
         if self.cyclic:
             raise NbmodelError("The graph has a cycle, so no node on it has a stage. `nbmodel check` shows where.")
         scopes = [
@@ -95,15 +97,10 @@ class Scopes:
             | {"captures": [{"name": c.name, "from": c.source, "producer": c.producer} for c in scope.captures]}
             for scope in self
         ]
-        return _plain({"version": VERSION, "scopes": scopes, "nodes": [vars(node) for node in self.nodes]})
+        return json.dumps({"version": VERSION, "scopes": scopes, "nodes": [vars(node) for node in self.nodes]})
 
-    def to_json(self) -> str:
-        """The metadata as JSON text; docs/scopes.md has its schema."""
-        return json.dumps(self.to_dict())
-
-
-def _plain(data: Any) -> Any:
-    return json.loads(json.dumps(data))
+    def to_dict(self) -> dict[str, Any]:
+        return json.loads(self.to_json())
 
 
 def _outline(scope: ScopeInfo, depth: int) -> Iterator[str]:
@@ -115,24 +112,33 @@ def _outline(scope: ScopeInfo, depth: int) -> Iterator[str]:
 
 @per_graph
 def scopes_of(graph: Graph) -> Scopes:
+    nodes = tuple(info for id in graph.index.scopes for info in _scheduled(graph, id))
+    stages = {node.id: node.stage for node in nodes}
+    cyclic = any(stages[earlier] >= node.stage for node in nodes for earlier in node.depends_on)
+    return Scopes(tuple(_info(graph, root.id) for root in (graph.main, *graph.functions)), nodes, cyclic)
+
+
+def _scheduled(graph: Graph, scope: str) -> Iterator[NodeInfo]:
     index = graph.index
-    nodes: list[NodeInfo] = []
-    cyclic = False
-    for id, scope in index.scopes.items():
-        positions = {node.id: position for position, node in enumerate(scope.nodes)}
-        stages: dict[str, int] = {}
-        for node in index.order(id):
-            makers = dict.fromkeys(maker.id for key in index.needs(node) if (maker := index.producer(key)))
-            local = [maker for maker in makers if maker in positions]
-            cyclic |= any(maker not in stages for maker in local)
-            stage = stages[node.id] = max((stages.get(maker, 0) + 1 for maker in local), default=0)
-            place = positions[node.id]
-            nodes.append(
-                NodeInfo(
-                    node.id, node.name, node.op, node.domain, id, place, node.inputs, node.outputs, (*makers,), stage
-                )
-            )
-    return Scopes(tuple(_info(graph, id) for id in (MAIN, *(f.id for f in graph.functions))), tuple(nodes), cyclic)
+    positions = {node.id: position for position, node in enumerate(index.scopes[scope].nodes)}
+    stages: dict[str, int] = {}
+    for node in index.order(scope):
+        makers = dict.fromkeys(maker.id for key in index.needs(node) if (maker := index.producer(key)))
+        local = tuple(maker for maker in makers if maker in positions)
+        stages[node.id] = max((stages.get(maker, 0) + 1 for maker in local), default=0)
+        yield NodeInfo(
+            id=node.id,
+            name=node.name,
+            op=node.op,
+            domain=node.domain,
+            scope=scope,
+            position=positions[node.id],
+            inputs=node.inputs,
+            outputs=node.outputs,
+            depends_on=local,
+            outer_dependencies=tuple(maker for maker in makers if maker not in positions),
+            stage=stages[node.id],
+        )
 
 
 def with_current_metadata(graph: Graph) -> Graph:

@@ -6,6 +6,7 @@ import io
 import os
 import pickle
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
@@ -137,6 +138,15 @@ def test_a_save_that_fails_leaves_the_old_files_as_they_were(tmp_path, monkeypat
     with pytest.raises((NbmodelError, KeyboardInterrupt)):
         other.save(path)
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with ThreadPoolExecutor(1) as pool:
+        received = pool.submit(pipe.read_bytes)
+        nbmodel.load(rich()).save(pipe)
+    assert (received.result(), pipe.is_fifo()) == (rich().SerializeToString(), True)
 
 
 def test_references_to_missing_weights_are_saved_as_they_were(tmp_path):

@@ -51,6 +51,7 @@ def test_a_nested_capture_is_passed_up_to_each_owner_and_an_argument_hides_an_ou
 def test_a_node_waits_for_what_its_bodies_capture():
     nodes = {node.id: node for node in nbmodel.load(parse(NESTED, w=(3,))).scopes.nodes}
     assert set(nodes["loop"].depends_on) == {"a", "b", "late"}
+    assert (nodes["deep"].depends_on, nodes["deep"].outer_dependencies) == ((), ("own", "late"))
     assert [nodes[id].stage for id in ("a", "b", "late", "scan", "loop")] == [0, 0, 1, 1, 2]
 
 

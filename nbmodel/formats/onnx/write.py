@@ -10,7 +10,7 @@ from pathlib import Path
 
 from onnx import TensorProto
 
-from nbmodel.formats.files import replacing
+from nbmodel.formats.files import is_stream, replacing
 from nbmodel.formats.onnx.read import read_onnx
 from nbmodel.graph import Graph, NbmodelError
 from nbmodel.graph.limits import MAX_FILE_BYTES
@@ -66,7 +66,7 @@ def _free_name(model: Path, taken: set[str]) -> Path:
 def _data_files(path: Path) -> dict[str, Source]:
     """The external data that the model at `path` uses, if there is a model."""
     try:
-        sources = read_onnx(Source.of_file(path), path).weights.sources
+        sources = {} if is_stream(path) else read_onnx(Source.of_file(path), path).weights.sources
     except (OSError, NbmodelError):
         return {}
     return {name: source for name, source in sources.items() if not name.startswith("#")}
