@@ -9,8 +9,7 @@ from typing import Any, TypeVar
 from google.protobuf.message import Message
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto, ValueInfoProto, helper
 
-from nbmodel.graph.errors import NbmodelError
-from nbmodel.graph.limits import MAX_NESTING, MAX_NODES
+from nbmodel.graph.limits import MAX_NESTING, MAX_NODES, nested_too_deep, too_many_nodes
 
 MAIN = "main"
 M = TypeVar("M", bound=Message)
@@ -205,7 +204,7 @@ class ScopeReader:
 
     def graph(self, proto: GraphProto, owner: str | None = None, attribute: str | None = None, depth: int = 0) -> Scope:
         if depth > MAX_NESTING:
-            raise NbmodelError(f"Control flow is nested more than {MAX_NESTING} deep, the limit. Flatten the model.")
+            raise nested_too_deep()
         return Scope(
             self._scope_ids.fresh(f"{owner}.{attribute}" if owner else MAIN),
             owner,
@@ -221,7 +220,7 @@ class ScopeReader:
     def _nodes(self, protos: Sequence[NodeProto], depth: int) -> tuple[Node, ...]:
         self._count += len(protos)
         if self._count > MAX_NODES:
-            raise NbmodelError(f"The model has more than {MAX_NODES:,} nodes, the limit. Cut out the part you need.")
+            raise too_many_nodes()
         nodes = tuple(Node("", proto) for proto in protos[:])
         for node in nodes:
             node.id = self._node_ids.fresh(node.name or f"{node.op}@{next(iter(node.outputs), '')}")

@@ -17,6 +17,7 @@ from onnx import helper, numpy_helper
 
 import nbmodel
 from nbmodel import NbmodelError
+from nbmodel.formats.onnx import scan
 from nbmodel.graph.limits import MAX_NESTING
 from tests.samples import parse, run
 
@@ -243,6 +244,13 @@ def test_nesting_up_to_the_limit_opens_and_past_it_is_refused():
     for depth in (MAX_NESTING + 1, 200):
         with pytest.raises(NbmodelError, match=f"more than {MAX_NESTING} deep"):
             nbmodel.load(nested(depth))
+
+
+def test_too_many_nodes_are_refused_before_they_are_parsed(monkeypatch):
+    monkeypatch.setattr(scan, "MAX_NODES", 2)
+    monkeypatch.setattr(onnx.ModelProto, "FromString", None)
+    with pytest.raises(NbmodelError, match="nodes, the limit"):
+        nbmodel.load(rich())
 
 
 SAMPLE = rich().SerializeToString()

@@ -10,9 +10,9 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto
 
 from nbmodel.formats.impostors import identify
-from nbmodel.formats.onnx.scan import CutShortError, MalformedError, Scan, TooDeepError
+from nbmodel.formats.onnx.scan import CutShortError, MalformedError, Scan
 from nbmodel.graph import Graph, NbmodelError, WeightsError
-from nbmodel.graph.limits import MAX_FILE_BYTES, MAX_NESTING
+from nbmodel.graph.limits import MAX_FILE_BYTES, nested_too_deep
 from nbmodel.graph.snapshot import stored_tensors
 from nbmodel.graph.weights import Source, Weights, beside, is_external, location, new_location
 
@@ -29,6 +29,8 @@ def read_onnx(source: Source, path: Path | None) -> Graph:
         if not proto.HasField("graph"):
             raise MalformedError
     except (MalformedError, DecodeError) as error:
+        if "depth" in str(error).lower():
+            raise nested_too_deep() from None
         raise NbmodelError(f"{name} {_why_not(source, error)}") from None
     sources = dict.fromkeys(scan.locations, source)
     unreadable: dict[str, str] = {}
@@ -78,8 +80,6 @@ def _why_not(source: Source, error: Exception) -> str:
         return impostor
     if source.size > MAX_FILE_BYTES:
         return "is over 2 GB, more than an ONNX file can hold. Export the model with its weights as external data."
-    if isinstance(error, TooDeepError) or "depth" in str(error).lower():
-        return f"nests control flow more than {MAX_NESTING} deep, the limit. Flatten the model."
     if not head.startswith(_IR_VERSION_TAG):
         return "is not a model in a format that nbmodel reads: ONNX, MXNet, TF.js, NNVM or onnx-mlir."
     if isinstance(error, CutShortError):

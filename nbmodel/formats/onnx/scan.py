@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from onnx import TensorProto
 
-from nbmodel.graph.limits import MAX_NESTING
+from nbmodel.graph.limits import MAX_NESTING, MAX_NODES, nested_too_deep, too_many_nodes
 from nbmodel.graph.weights import LARGE, Source, inline_location, point_to, varint
 
 # For each kind of message, the fields that can lead to a tensor.
@@ -45,10 +45,6 @@ class CutShortError(MalformedError):
         self.needed = needed
 
 
-class TooDeepError(MalformedError):
-    pass
-
-
 class _Field(NamedTuple):
     number: int
     start: int
@@ -63,12 +59,14 @@ class Scan:
         self._source = source
         self._base = base
         self._window, self._window_start = b"", 0
+        self._nodes = 0
 
     def skeleton(self) -> bytes:
         with self._source.reader() as self._read:
             return self._message("model", 0, self._source.size, 0)
 
-    def _long_fields(self, at: int, end: int) -> Iterator[_Field]:
+    def _long_fields(self, kind: str, at: int, end: int) -> Iterator[_Field]:
+        node_tag = next((number << 3 | 2 for number, inner in _LEADS_TO.get(kind, {}).items() if inner == "node"), 0)
         while at < end:
             if not 0 <= at - self._window_start <= len(self._window) - 20:
                 self._window, self._window_start = self._read(at, _WINDOW), at
@@ -89,16 +87,19 @@ class Scan:
             at += shift + length
             if at > end:
                 raise CutShortError(at) if end == self._source.size else MalformedError()
+            self._nodes += tag == node_tag
+            if self._nodes > MAX_NODES:
+                raise too_many_nodes()
             if length > LARGE:
                 yield _Field(tag >> 3, start, at - length, at)
 
     def _message(self, kind: str, start: int, end: int, depth: int) -> bytes:
         if depth > 3 * MAX_NESTING + 4:
-            raise TooDeepError
+            raise nested_too_deep()
         if kind == "tensor":
             return self._tensor(start, end)
         parts = []
-        for field in self._long_fields(start, end):
+        for field in self._long_fields(kind, start, end):
             if inner := _LEADS_TO[kind].get(field.number):
                 content = self._message(inner, field.content, field.end, depth + 1)
                 parts += [
@@ -111,7 +112,7 @@ class Scan:
         return b"".join([*parts, self._read(start, end - start)])
 
     def _tensor(self, start: int, end: int) -> bytes:
-        blocks = [field for field in self._long_fields(start, end) if field.number in _VALUE_FIELDS]
+        blocks = [field for field in self._long_fields("tensor", start, end) if field.number in _VALUE_FIELDS]
         if len(blocks) == 1:
             (block,) = blocks
             tensor = TensorProto.FromString(
