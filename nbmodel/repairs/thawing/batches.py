@@ -69,7 +69,10 @@ class BatchTwin(SampleTwin):
         options = sorted(lanes_after(before, lane, after, self.batch), key=unlikeliness)
         if not options:
             raise TiedError(f"mixes the samples when it turns {shape_text(before)} into {shape_text(after)}")
-        kind = before, lane, after
+        at = options[0].axis
+        if not self.was_fixed and (target[at] in (0, -1) or target[at] != old_target[at]):
+            del options[1:]  # This target already follows the batch, and so says where the samples go.
+        kind = before, lane, after, len(options)
         self.options[node.id] = kind, options
         lane = self.lanes[self.index.outputs[node.id][0]] = self.choices.get(node.id) or self.choices.get(
             kind, options[0]

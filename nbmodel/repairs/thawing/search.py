@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from nbmodel.graph import MAIN
+from nbmodel.graph import MAIN, Node
 from nbmodel.repairs.thawing.batches import BatchTwin
 from nbmodel.repairs.thawing.lanes import GROWTH, Lane
 from nbmodel.repairs.thawing.twin import Axis
@@ -30,9 +30,17 @@ def follow_batch(old: Walk, axes: Sequence[Axis], batch: int, was_fixed: bool) -
     return best
 
 
-def _progress(twin: BatchTwin) -> tuple[int, int]:
+def _stop(twin: BatchTwin) -> Node | None:
+    """In a model that declares its batch free, samples may meet on purpose, so a failure counts before that."""
+    failure = None if twin.was_fixed else next(twin.failures(), None)
     obstacle = twin.obstacle()
-    return twin.index.position[obstacle[0].id] if obstacle else len(twin.index.nodes), -len(_misplaced(twin))
+    return failure.at if failure else obstacle[0] if obstacle else None
+
+
+def _progress(twin: BatchTwin) -> tuple[int, ...]:
+    stop = _stop(twin)
+    reached = twin.index.position[stop.id] if stop else len(twin.index.nodes)
+    return twin.was_fixed or not any(twin.failures()), reached, -len(_misplaced(twin))
 
 
 def _misplaced(twin: BatchTwin) -> list[str]:
@@ -43,8 +51,8 @@ def _misplaced(twin: BatchTwin) -> list[str]:
 
 def _alternatives(twin: BatchTwin) -> list[dict[Hashable, Lane]]:
     """Other choices, nearest first: for all Reshapes of a kind, which settles repeated blocks at once, then for one."""
-    obstacle = twin.obstacle()
-    above = twin.index.upstream(twin.index.outputs[obstacle[0].id] if obstacle else _misplaced(twin))
+    stop = _stop(twin)
+    above = twin.index.upstream(twin.index.outputs[stop.id] if stop else _misplaced(twin))
     changes = {
         (chooser, lane): None
         for node in reversed(above)

@@ -81,3 +81,21 @@ def test_the_corpus_case_is_restored(folder, is_sized):
     results = run(model.repair().to_proto(), {key[3:]: arrays[key] for key in arrays if key.startswith("in:")})
     for name, result in results.items():
         np.testing.assert_allclose(result, arrays[f"out:{name}"], case["rtol"], case["atol"])
+
+
+def test_samples_that_meet_on_purpose_do_not_stop_the_repair():
+    text = """g (float[N, 8] x) => (float[N, 2, 4] y) {
+        r = Reshape (x, keep) m = ReduceMean (r, first) c = Sub (r, m) y = Reshape (c, frozen) }"""
+    model = nbmodel.load(parse(text, keep=[0, 1, 8], first=[0], frozen=[1, 2, 4]), shapes={"x": (3, 8)})
+    x = np.arange(24, dtype=np.float32).reshape(3, 8)
+    np.testing.assert_allclose(run(model.repair().to_proto(), {"x": x})["y"], (x - x.mean(0)).reshape(3, 2, 4))
+
+
+@pytest.mark.parametrize("shapes", [None, {"x": (3, 8)}])
+def test_a_shuffle_that_runs_and_cuts_the_samples_up_is_found(shapes):
+    text = """g (float[N, 8] x) => (float[N, 8] y) {
+        r = Reshape (x, frozen) t = Transpose <perm = [0, 2, 1]> (r) y = Reshape (t, back) }"""
+    model = nbmodel.load(parse(text, frozen=[1, 2, -1], back=[-1, 8]), shapes=shapes)
+    x = np.arange(24, dtype=np.float32).reshape(3, 8)
+    shuffled = x.reshape(3, 2, 4).transpose(0, 2, 1).reshape(3, 8)
+    np.testing.assert_array_equal(run(model.repair().to_proto(), {"x": x})["y"], shuffled)
