@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from nbmodel.checks.registry import check
 from nbmodel.graph import MAIN, Graph, Node, Problem, Severity, Value
@@ -32,11 +33,11 @@ def order_and_cycles(graph: Graph) -> Iterator[Problem]:
                 f"{mention(graph, reader)} reads `{value.name}`, which depends on its own result: the graph has a "
                 f"cycle through {names(graph, members)}. Reconnect that input to an earlier value."
             )
-            yield Problem("cycle", message, reader, (reader, value), details={"key": key})
+            yield Problem("cycle", message, reader, (reader, value), details={"key": key, "members": cycle})
     if late:
         reader, value = late[0]
         makers = tuple(dict.fromkeys(value.producer for _, value in late if value.producer))
-        more = f" In all, {count(len(makers), 'node')} stand after their readers." if len(makers) > 1 else ""
+        more = f" In all, {count(len(makers), 'node')} come after their readers." if len(makers) > 1 else ""
         message = f"{mention(graph, reader)} reads `{value.name}`, but {mention(graph, makers[0])} makes it later."
         # onnxruntime sorts the main graph itself, and no other.
         is_outer = all(value.scope == MAIN for _, value in late)
@@ -95,7 +96,9 @@ def reused_value_names(graph: Graph) -> Iterator[Problem]:
             f"A node in `{hiding[0].scope}` writes `{hiding[0].name}`, which is already the name of an outer value. "
             "Runtimes refuse that, or disagree on which one is meant."
         )
-        yield _reuse("shadowed-name", message, hiding, Severity.WARNING)
+        problem = _reuse("shadowed-name", message, hiding, Severity.WARNING)
+        hidden = [old.producer for new, old in pairs if new is hiding[0] and old.producer]
+        yield replace(problem, culprits=(*problem.culprits, *hidden))
 
 
 def _reuse(code: str, message: str, values: list[Value], severity: Severity) -> Problem:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from nbmodel.checks.registry import check
 from nbmodel.graph import Graph, Node, Problem, Severity
-from nbmodel.graph.prose import mention, names
+from nbmodel.graph.prose import mention, names, shape_text
 from nbmodel.shapes import infer
+from nbmodel.shapes.windows import window
 
 POOLS = ("MaxPool", "AveragePool", "LpPool")
 CONVOLUTIONS = ("Conv", "ConvTranspose", "ConvInteger", "QLinearConv")
@@ -33,14 +34,29 @@ def paddings(graph: Graph) -> Iterator[Problem]:
         yield Problem("ceil-mode", message, None, rounding, Severity.NOTE)
 
 
+@check
+def overhanging_windows(graph: Graph) -> Iterator[Problem]:
+    """onnxruntime lets one window overhang its input by less than a stride, where the spec has no window at all."""
+    shapes = infer(graph)
+    for id, node in graph.index.nodes.items():
+        if node.is_a(*POOLS) and node.input(0) and any(node.outputs[:1]) and (found := window(node)):
+            key, made = graph.index.inputs[id][0], shapes[graph.index.outputs[id][0]].shape or ()
+            sizes = zip(range(len(found.kernel)), (shapes[key].shape or ())[2:], made[2:], strict=False)
+            if short := tuple((key, axis + 2) for axis, n, size in sizes if size == 1 and found.size(axis, n) == 0):
+                message = (
+                    f"{mention(graph, node)} has a window of **{shape_text(found.kernel)}**, larger than its input, "
+                    f"{shape_text(shapes[key].shape)}. onnxruntime pools what there is; by the spec the result is empty."
+                )
+                yield Problem("shape-mismatch", message, node, (), Severity.WARNING, short, {"kind": "window"})
+
+
 def _padding_problem(graph: Graph, node: Node, pads: tuple[int, ...]) -> Problem | None:
     kernel, auto_pad = kernel_of(graph, node), node.attrs.get("auto_pad", "NOTSET")
     if auto_pad not in ("NOTSET", ""):
         message = f"{mention(graph, node)} has both `auto_pad` {auto_pad} and `pads` {list(pads)}; only one may be set."
         # onnxruntime lets a pool's `auto_pad` win.
-        return Problem(
-            "auto-pad-conflict", message, node, severity=Severity("warning" if node.op in POOLS else "error")
-        )
+        severity = Severity.WARNING if node.op in POOLS else Severity.ERROR
+        return Problem("auto-pad-conflict", message, node, severity=severity)
     if kernel and len(pads) != 2 * len(kernel):
         message = (
             f"{mention(graph, node)} has **{len(pads)}** pads, {list(pads)}, but a {len(kernel)}-D window needs "

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nbmodel.graph import Graph, Node, Problem, Severity, Value
+from nbmodel.graph.prose import count
 from nbmodel.repairs.registry import Effect
 
 
@@ -25,6 +26,8 @@ class Repair:
     """With `code`, the finding that it answers."""
     base: Graph = field(repr=False)
     result: Graph = field(repr=False)
+    prerequisites: tuple[Repair, ...] = field(default=(), repr=False)
+    """The repairs that lead to `base`, for a fault that others hide. Applying this one applies them first."""
 
     def to_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("name", "effect", "variant", "title", "recommended")}
@@ -70,6 +73,17 @@ class Finding:
             tuple(dict.fromkeys(causes)),
             problem,
             repairs,
+        )
+
+    def behind(self, earlier: tuple[Repair, ...]) -> Finding:
+        """This finding, made after the repairs `earlier`, as one of the model that they were made for."""
+        nodes, after = earlier[0].base.index.nodes, f"after {count(len(earlier), 'other repair')}"
+        repairs = tuple(replace(r, title=f"{r.title}, {after}", prerequisites=earlier) for r in self.repairs)
+        return replace(
+            self,
+            message=f"{self.message} Another fault hides this one, which shows {after}.",
+            cause_ids=tuple(id for id in self.cause_ids if id in nodes),
+            _repairs=lambda: repairs,
         )
 
     @property

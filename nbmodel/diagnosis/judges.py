@@ -9,8 +9,8 @@ from typing import Any
 from nbmodel import runtime
 from nbmodel.checks import problems
 from nbmodel.diagnosis.finding import Finding
-from nbmodel.diagnosis.findings import findings
-from nbmodel.diagnosis.locate import node_in
+from nbmodel.diagnosis.findings import findings, worst_first
+from nbmodel.diagnosis.locate import locate, node_in
 from nbmodel.diagnosis.steps import repair_all
 from nbmodel.graph import Graph, Node, Problem, Severity
 
@@ -18,17 +18,24 @@ from nbmodel.graph import Graph, Node, Problem, Severity
 def judged(graph: Graph, run: bool, inputs: Any) -> tuple[Finding, ...]:
     found = list(findings(graph))
     # The judges name one fault at a time. Shown the repaired model, they name only what we have missed.
-    healed = graph
-    for _, healed in repair_all(graph):  # noqa: B007
-        pass
-    missed = list(_refusals(healed, run, inputs)) if _worst(healed) != Severity.ERROR else []
-    found += [Finding.of(graph, _carried(graph, problem)) for problem in missed]
-    if healed is not graph and Severity.ERROR not in (finding.severity for finding in found):
-        if refusal := runtime.load_error(graph):
-            at = next(at for at, finding in enumerate(found) if finding.severity == Severity.WARNING)
-            message = f"{found[at].message} onnxruntime refuses it: {refusal}"
-            found[at] = replace(found[at], severity=Severity.ERROR, message=message)
-    return tuple(sorted(found, key=lambda finding: list(Severity).index(finding.severity)))
+    healed = [graph, *(result for _, result in repair_all(graph))][-1]
+    if _worst(healed) != Severity.ERROR:
+        found += [Finding.of(graph, _carried(graph, problem)) for problem in _refusals(healed, run, inputs)]
+    if healed is not graph and all(finding.severity != Severity.ERROR for finding in found):
+        found = _escalated(graph, found, run, inputs)
+    return worst_first(found)
+
+
+def _escalated(graph: Graph, found: list[Finding], run: bool, inputs: Any) -> list[Finding]:
+    """If onnxruntime takes the model only once it is repaired, one of its warnings is an error."""
+    failure = runtime.load_error(graph)
+    if failure is None and run:
+        failure = next((p.message for p in runtime.run_problems(graph, inputs) if p.severity == Severity.ERROR), None)
+    if failure is None:
+        return found
+    blamed = locate(graph, failure).finding or found[0]
+    error = replace(blamed, severity=Severity.ERROR, message=f"{blamed.message} onnxruntime fails on it: {failure}")
+    return [error if finding is blamed else finding for finding in found]
 
 
 def _worst(graph: Graph) -> Severity:

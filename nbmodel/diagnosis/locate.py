@@ -17,12 +17,19 @@ _OPERATOR = re.compile(
     r"running (?:Fused)?(\w+) node|op_type: ?\"?(\w+)|OpType: (\w+)|Op(?:type)? \((\w+)\)|for (\w+)\(\d+\) node"
 )
 _NODE_NUMBER = re.compile(r"node number (\d+) \[(\w+)")
-_WHOLE_MODEL = {
+# Words of errors that may name no node, each with a part of the code of the finding that they mean.
+_TELLTALES = {
     "ir version": "ir-version",
     "ir_version": "ir-version",
     "opset": "opset",
     "external data": "external-data",
     "acyclic": "cycle",
+    "topologically sorted": "unsorted-nodes",
+    "auto_pad": "auto-pad-conflict",
+    "smaller than kernel": "pad-exceeds-kernel",
+    "pads has incorrect size": "pads-length",
+    "static assignment": "name",
+    "same node name": "duplicate-node-name",
 }
 
 
@@ -38,7 +45,7 @@ def locate(graph: Graph, error: str) -> Location:
     faults = [finding for finding in findings(graph) if finding.severity != Severity.NOTE]
     finding = _behind(graph, node, faults) if node else None
     if finding is None:
-        codes = [code for words, code in _WHOLE_MODEL.items() if words in error.lower()]
+        codes = [code for words, code in _TELLTALES.items() if words in error.lower()]
         finding = next((f for f in faults if _is_named_in(graph, f, error, codes)), None)
     if node is None and finding and finding.node_id:
         node = graph.index.nodes[finding.node_id]
@@ -68,9 +75,8 @@ def _place(error: str, name: str) -> int | None:
     at = error.find(name)
     while at >= 0:
         is_distinct = len(name) > 4 and not name.isalpha() and not name.isdecimal() and error[at - 1 : at].strip() == ""
-        if (is_distinct or _BEFORE_NAME.search(error[max(0, at - 8) : at])) and _AFTER_NAME.match(
-            error, at + len(name)
-        ):
+        is_introduced = _BEFORE_NAME.search(error[max(0, at - 8) : at])
+        if (is_distinct or is_introduced) and _AFTER_NAME.match(error, at + len(name)):
             return at
         at = error.find(name, at + 1)
     return None
@@ -95,8 +101,7 @@ def _behind(graph: Graph, node: Node, faults: list[Finding]) -> Finding | None:
 
 
 def _is_named_in(graph: Graph, finding: Finding, error: str, codes: list[str]) -> bool:
-    is_its_operator = finding.node_id and any(
-        graph.index.nodes[finding.node_id].op in m.groups() for m in _OPERATOR.finditer(error)
-    )
+    node = graph.index.nodes.get(finding.node_id or "")
+    is_its_operator = node is not None and any(node.op in match.groups() for match in _OPERATOR.finditer(error))
     is_its_value = any(_place(error, name) is not None for name in finding.culprits[:8])
-    return bool(is_its_operator) or is_its_value or any(code in finding.code for code in codes)
+    return is_its_operator or is_its_value or any(code in finding.code for code in codes)

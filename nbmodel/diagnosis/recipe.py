@@ -38,9 +38,11 @@ class Recipe:
     def load(cls, path: str | os.PathLike[str]) -> Recipe:
         try:
             data = json.loads(Path(path).expanduser().read_bytes())
-            if data["version"] != VERSION:
-                raise NbmodelError(f"{path} has version {data['version']!r}; this nbmodel reads {VERSION}. Upgrade it.")
-            steps = tuple(_step(**step) for step in data["steps"])
+            if not isinstance(version := data["version"], int):
+                raise ValueError(f"its version, {version!r}, is not a whole number")
+            if version != VERSION:
+                raise NbmodelError(f"{path} has version {version}, and this nbmodel reads {VERSION}. Upgrade nbmodel.")
+            steps = tuple(_step(number, step) for number, step in enumerate(data["steps"], 1))
             return cls(steps, checked_sizes(data.get("shapes") or {}), data.get("target"))
         except OSError as error:
             raise NbmodelError(f"{path} cannot be opened: {error.strerror}. Check the path.") from None
@@ -63,8 +65,13 @@ class Recipe:
         return "\n".join([*lines, f"model.save({f'{path.stem}.repaired.onnx'!r})", ""])
 
 
-def _step(name: str, title: str = "", effect: str = "changes", options: Mapping[str, Any] | None = None) -> Step:
-    return Step(str(name), title or name, Effect(effect), dict(options or {}))
+def _step(number: int, entry: object) -> Step:
+    if not isinstance(entry, dict) or not isinstance(name := entry.get("name"), str):
+        raise ValueError(f"step {number} has no name")
+    if strangers := entry.keys() - {"name", "title", "effect", "options"}:
+        raise ValueError(f"step {number}, `{name}`, has the unknown key `{min(strangers)}`; options go under `options`")
+    effect = Effect(entry.get("effect", Effect.CHANGES))
+    return Step(name, str(entry.get("title") or name), effect, dict(entry.get("options") or {}))
 
 
 def _argument(name: str, value: Any) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nbmodel.diagnosis.finding import Repair
-from nbmodel.diagnosis.findings import each_finding
+from nbmodel.diagnosis.findings import each_finding, treatments
 from nbmodel.graph import Graph, NbmodelError, Severity, edited
 from nbmodel.graph.snapshot import unknown
 from nbmodel.repairs.registry import Effect, TransformRule, all_repairs, all_transforms
@@ -46,29 +46,13 @@ Taken = tuple[Step, Graph]
 
 def repair_all(graph: Graph) -> Iterator[Taken]:
     """Take the best recommended repair until none is left. One that changes the numbers waits for all the others."""
-    done: set[tuple[str, str, str, str]] = set()
-    while True:
-        chosen = None
-        for finding in each_finding(graph):
-            best = finding.repairs[0] if finding.severity != Severity.NOTE and finding.repairs else None
-            # Never the same repair of the same problem twice, so this ends whatever a user's own repair does.
-            if best and best.recommended and (mark := (best.name, *finding.problem.identity)) not in done:
-                if best.effect != Effect.CHANGES:
-                    chosen = best, mark
-                    break
-                chosen = chosen or (best, mark)
-        if chosen is None:
-            return
-        done.add(chosen[1])
-        step, graph = _taken(chosen[0])
-        yield step, graph
+    return (_taken(finding.repairs[0]) for finding in treatments(graph))
 
 
 def apply(graph: Graph, repair: Repair | str, options: Mapping[str, Any]) -> Iterator[Taken]:
     """The steps of one repair or transform. A repair given by name alone is applied to each fault that it answers."""
     if isinstance(repair, Repair):
-        step, _ = taken = _taken(repair)
-        yield from [taken] if repair.base is graph else apply(graph, step.name, step.options)
+        yield from _chosen(graph, repair)
         return
     transforms = all_transforms()
     is_repair = any(rule.name == repair for rule in all_repairs())
@@ -84,6 +68,15 @@ def apply(graph: Graph, repair: Repair | str, options: Mapping[str, Any]) -> Ite
         yield from _transformed(graph, transforms[repair], options)
     else:
         raise NotApplicableError(f"`{repair}` mends no finding of this model. Each finding lists the repairs that do.")
+
+
+def _chosen(graph: Graph, repair: Repair) -> Iterator[Taken]:
+    chain = (*repair.prerequisites, repair)
+    if chain[0].base is graph:
+        yield from map(_taken, chain)
+    else:
+        step, _ = _taken(repair)
+        yield from apply(graph, step.name, step.options)
 
 
 def _find(

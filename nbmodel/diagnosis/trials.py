@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 
 from nbmodel.checks import problems
 from nbmodel.checks.declarations import STALE
-from nbmodel.graph import Graph, NbmodelError, Problem, Severity, Value, edited
+from nbmodel.diagnosis.habits import everywhere
+from nbmodel.graph import Graph, NbmodelError, Node, Problem, Severity, Value, edited, per_graph
 from nbmodel.repairs.registry import Edit, Effect, RepairRule, all_repairs
 from nbmodel.shapes import infer
 
@@ -37,6 +38,9 @@ class Trial:
 
 def working_trials(graph: Graph, problem: Problem) -> list[Trial]:
     """The edits that remove `problem` and add no other, best first."""
+    # Until a malformed node is mended, no other repair can count on its inputs and attributes.
+    if problem.code.endswith("-mismatch") and problem.node in _malformed(graph):
+        return []
     trials = [trial for rule in all_repairs() if problem.code in rule.answers for trial in _best(graph, problem, rule)]
     fewest = min((trial.uncovered for trial in trials if trial.decided), default=None)
     trials = [trial for trial in trials if fewest is None or trial.uncovered <= fewest]
@@ -44,7 +48,17 @@ def working_trials(graph: Graph, problem: Problem) -> list[Trial]:
     rivals = [trial for trial in rivals if not trial.outdated] or rivals
     if len(rivals) > 1:
         trials = [replace(trial, decided=False) if trial.edit.exclusive else trial for trial in trials]
-    return sorted(trials, key=lambda trial: trial.order)
+    return [_as_offered(trial) for trial in sorted(trials, key=lambda trial: trial.order)]
+
+
+@per_graph
+def _malformed(graph: Graph) -> set[Node | Value]:
+    return {node for problem in problems(graph) if problem.code == "bad-node" for node in problem.culprits}
+
+
+def _as_offered(trial: Trial) -> Trial:
+    """An edit that the file does not call for restores nothing that is known: it is a choice."""
+    return replace(trial, effect=Effect.CHANGES) if trial.effect == Effect.RESTORES and not trial.decided else trial
 
 
 def _best(graph: Graph, problem: Problem, rule: RepairRule) -> list[Trial]:
@@ -55,7 +69,11 @@ def _best(graph: Graph, problem: Problem, rule: RepairRule) -> list[Trial]:
         known = best.get(variant)
         if known and not (known.uncovered or known.outdated):
             continue
-        trial = _try(graph, problem, rule, edit)
+        try:
+            trial = _widest(graph, problem, rule, edit)
+        except Exception as error:
+            _report(rule, error)
+            trial = None
         if trial and (not known or (trial.uncovered, trial.outdated) < (known.uncovered, known.outdated)):
             best[variant] = trial
         if (tried := tried + 1) >= MAX_TRIALS:
@@ -76,12 +94,17 @@ def _report(rule: RepairRule, error: Exception) -> None:
         warnings.warn(f"The repair {rule.name} failed, and is not offered: {error!r}", RuntimeWarning, stacklevel=2)
 
 
-def _try(graph: Graph, problem: Problem, rule: RepairRule, edit: Edit) -> Trial | None:
-    try:
-        result = edited(graph, edit.changes)
-    except Exception as error:
-        _report(rule, error)
-        return None
+def _widest(graph: Graph, problem: Problem, rule: RepairRule, edit: Edit) -> Trial | None:
+    """The trial of `edit` in every place that has its habit, unless it does better here alone."""
+    result = edited(graph, edit.changes)
+    alone = _judge(graph, problem, rule, edit, result)
+    wide = everywhere(graph, problem, rule, edit, result) if edit.habit and edit.decided else None
+    together = _judge(graph, problem, rule, wide, edited(graph, wide.changes)) if wide else None
+    return together if together and (alone is None or together.uncovered <= alone.uncovered) else alone
+
+
+def _judge(graph: Graph, problem: Problem, rule: RepairRule, edit: Edit, result: Graph) -> Trial | None:
+    """`result` is what `edit` makes of `graph`."""
     before = {old.identity for old in problems(graph)}
     result, outdated = without_outdated(graph, result)
     after = {new.identity: new for new in problems(result)}

@@ -29,6 +29,5 @@ def conv_groups(graph: Graph, problem: Problem) -> Iterator[Edit]:
     if filters % group == 0 and group != node.attrs.get("group", 1):
         cause = f"Its weights read {per_group} of the {channels} channels each, which makes {group} groups."
         title = f"Set `group` of {mention(graph, node)} to {group}"
-        yield Edit(
-            title, [lambda draft: draft.set_attrs(node, group=group)], [node], cause, rank=2, decided=not is_right
-        )
+        changes = [lambda draft: draft.set_attrs(node, group=group)]
+        yield Edit(title, changes, [node], cause, rank=2, decided=not is_right, habit="group")

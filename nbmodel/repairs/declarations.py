@@ -7,7 +7,7 @@ from functools import partial
 
 from onnx import ValueInfoProto
 
-from nbmodel.checks.declarations import STALE, WRONG_OUTPUT, Claim
+from nbmodel.checks.declarations import STALE, WRONG_OUTPUT, Claim, false_claims
 from nbmodel.checks.types import type_name
 from nbmodel.graph import MAIN, Draft, Graph, Problem
 from nbmodel.graph.node import copied
@@ -44,15 +44,26 @@ def correct(draft: Draft, claims: list[Claim]) -> None:
 
 @repair("declarations", answers={STALE}, effect=Effect.EXACT)
 def stale_claims(graph: Graph, problem: Problem) -> Iterator[Edit]:
-    yield Edit("Drop the stored shapes that are wrong", [partial(correct, claims=problem.details["claims"])])
+    index, stale = graph.index, set(problem.details["keys"])
+    outputs = [
+        claim
+        for claim, truth in false_claims(graph)
+        if (claim.scope, claim.side) == (MAIN, "outputs") and claim.elem_type == truth.elem_type
+    ]
+    # An output that is wrong right behind a stale shape was declared at the same time.
+    are_stale = any(stale.intersection(index.needs(c.value.producer)) for c in outputs if c.value.producer)
+    claims = [*problem.details["claims"], *(outputs if are_stale else ())]
+    yield Edit("Drop the stored shapes that are wrong", [partial(correct, claims=claims)])
 
 
 @repair("declarations", answers={WRONG_OUTPUT}, effect=Effect.EXACT)
 def wrong_output(graph: Graph, problem: Problem) -> Iterator[Edit]:
     (claim,) = problem.details["claims"]
     value = claim.value
-    yield Edit(f"Correct the declaration of `{value.name}`", [partial(correct, claims=[claim])], variant="declare")
-    if (maker := value.producer) and claim.elem_type not in (0, infer(graph)[value.key].elem_type):
+    is_type = claim.elem_type not in (0, infer(graph)[value.key].elem_type)
+    title, habit = f"Correct the declaration of `{value.name}`", "type" if is_type else "shape"
+    yield Edit(title, [partial(correct, claims=[claim])], variant="declare", habit=habit)
+    if is_type and (maker := value.producer):
 
         def cast(draft: Draft) -> None:
             name = draft.fresh(f"{value.name}_uncast")

@@ -9,41 +9,74 @@ from functools import partial
 import numpy as np
 from onnx import TensorProto, helper
 
+from nbmodel.checks.declarations import false_claims
 from nbmodel.checks.types import type_groups, type_name
-from nbmodel.graph import Draft, Graph, NbmodelError, Node, Problem, Value
+from nbmodel.graph import Draft, Graph, NbmodelError, Node, Problem, Value, per_graph
 from nbmodel.graph.prose import mention, quoted
+from nbmodel.repairs.declarations import correct
 from nbmodel.repairs.registry import Edit, repair
 from nbmodel.shapes import infer
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)
 _INTEGERS = (TensorProto.INT64, TensorProto.INT32)
 _PREFERRED = (*_FLOATS, *_INTEGERS, TensorProto.BOOL)
+_LONGEST_LAYER = 4
 
 
 @repair("element-types", answers={"type-mismatch"})
 def element_types(graph: Graph, problem: Problem) -> Iterator[Edit]:
-    node, given = problem.at, problem.details["given"]
-    for preference, target in enumerate(_targets(given, problem.details["allowed"])):
-        odd = [position for position, elem_type in given.items() if elem_type != target]
-        origins = _origins(graph, [graph.index.input(node, position) for position in odd])
-        are_stored = all(graph.tensor(value.key) is not None for value in origins)
-        culprits = [c for v in origins for c in ([v.producer, v] if v.producer and v.producer.inputs else [v])]
-        cause = f"The {type_name(given[odd[0]])} enters at {_place(graph, origins[0])}."
-        # The side that a few constants explain is likelier to be the odd one than the side that the data flows down.
-        rank = 100 * (0 if are_stored else 1 if len(origins) == 1 else 2) + 2 * preference
-        edit = partial(Edit, culprits=culprits, cause=cause)
-        wanted = type_name(target)
-        if are_stored or len(origins) == 1:
-            changes = [partial(_retype, value=value, target=target) for value in origins]
-            title = f"Make {quoted(value.name for value in origins)} {wanted}"
-            yield edit(title, changes, variant=f"retype-{wanted}", rank=rank)
-        would_truncate = target not in _FLOATS and any(
-            t in _FLOATS and t in problem.details["allowed"] for t in given.values()
-        )
-        if not would_truncate:
-            casts = [partial(_cast_input, node=node, position=position, target=target) for position in odd]
-            title = f"Cast {quoted(node.inputs[position] for position in odd)} to {wanted} for {mention(graph, node)}"
-            yield edit(title, casts, variant=f"cast-{wanted}", rank=rank + 1)
+    for preference, target in enumerate(_targets(problem.details["given"], problem.details["allowed"])):
+        yield from _settling_on(graph, problem, target, 2 * preference)
+
+
+def _settling_on(graph: Graph, problem: Problem, target: int, preference: int) -> Iterator[Edit]:
+    node, given, wanted = problem.at, problem.details["given"], type_name(target)
+    odd = [position for position, elem_type in given.items() if elem_type != target]
+    keys = [graph.index.input(node, position) for position in odd]
+    origins = _origins(graph, keys)
+    are_stored = all(graph.tensor(value.key) is not None for value in origins)
+    is_usual = target not in _FLOATS or target == _usual_float(graph)
+    # The side that a few constants explain is likelier to be the odd one than the side that the data flows down.
+    rank = preference + (0 if are_stored else 100 if len(origins) == 1 else 200)
+    culprits = [c for v in origins for c in ([v.producer, v] if v.producer and v.producer.inputs else [v])]
+    cause = f"The {type_name(given[odd[0]])} enters at {_place(graph, origins[0])}."
+    edit = partial(Edit, culprits=culprits, cause=cause, decided=are_stored or is_usual)
+    if are_stored or len(origins) == 1:
+        changes = [partial(_retype, value=value, target=target) for value in origins]
+        habit = f"{given[odd[0]]} for {target}" if are_stored and is_usual else ""
+        title = f"Make {quoted(value.name for value in origins)} {wanted}"
+        yield edit(title, changes, variant=f"retype-{wanted}", rank=rank, habit=habit)
+    if target not in _FLOATS and any(t in _FLOATS and t in problem.details["allowed"] for t in given.values()):
+        return
+    if not are_stored and (back := _cast_back(graph, node, given[odd[0]])):
+        cause = f"{mention(graph, back)} turns the result back, so a Cast to {wanted} before it was lost."
+        edit, rank = partial(Edit, culprits=[node, *(graph.index.values[key] for key in keys)], cause=cause), -2
+    casts = [partial(_cast_input, node=node, position=position, target=target) for position in odd]
+    # Types that were stored before a Cast got lost are part of the same fault.
+    outdated = [c for c, _ in false_claims(graph) if c.side == "value_info" and c.elem_type == target]
+    casts.append(partial(correct, claims=[c for c in outdated if infer(graph)[c.value.key].elem_type == given[odd[0]]]))
+    title = f"Cast {quoted(node.inputs[position] for position in odd)} to {wanted} for {mention(graph, node)}"
+    yield edit(title, casts, variant=f"cast-{wanted}", rank=rank + 1)
+
+
+@per_graph
+def _usual_float(graph: Graph) -> int:
+    """The floating-point type that most of the inputs and stored tensors have."""
+    shapes = infer(graph)
+    sources = (key for key, value in graph.index.values.items() if not (value.producer and value.producer.inputs))
+    uses = Counter(shapes[key].elem_type for key in sources if key)
+    return max(_FLOATS, key=lambda elem_type: uses[elem_type])
+
+
+def _cast_back(graph: Graph, node: Node, to: int) -> Node | None:
+    """The Cast to the type `to` that ends a short, unbranched chain from `node`."""
+    for _ in range(_LONGEST_LAYER):
+        readers = graph.index.readers(next(iter(graph.index.outputs[node.id]), ""))
+        if len(readers) != 1:
+            break
+        if (node := readers[0]).is_a("Cast"):
+            return node if node.attrs.get("to") == to else None
+    return None
 
 
 def _targets(given: dict[int, int], allowed: frozenset[int]) -> list[int]:
@@ -75,9 +108,8 @@ def _origins(graph: Graph, keys: Sequence[str]) -> list[Value]:
         seen.update(sources)
 
     def first_use(value: Value) -> tuple[int, bool]:
-        return min(index.position[reader.id] for reader in index.readers(value.key)), graph.tensor(
-            value.key
-        ) is not None
+        place = min(index.position[reader.id] for reader in index.readers(value.key))
+        return place, graph.tensor(value.key) is not None
 
     return sorted(origins, key=first_use)
 
@@ -112,8 +144,9 @@ def _converted(array: np.ndarray, target: int) -> np.ndarray:
     try:
         with np.errstate(all="ignore"):
             result = array.astype(helper.tensor_dtype_to_np_dtype(target))
-        if np.array_equal(*((np.isfinite(result), np.isfinite(array)) if target in _FLOATS else (result, array))):
-            return result
+            kept = (np.isfinite(result), np.isfinite(array)) if target in _FLOATS else (result, array)
+            if np.array_equal(*kept):
+                return result
     except (TypeError, ValueError):
         pass
     raise NbmodelError(f"{type_name(target)} cannot hold these values.")

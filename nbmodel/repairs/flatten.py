@@ -21,4 +21,5 @@ def flatten(graph: Graph, problem: Problem) -> Iterator[Edit]:
     # Only a Gemm, which takes nothing but matrices, also gets its leading axes merged.
     for axis in range(1, len(shape) if node.op == "Gemm" else 2) if len(shape) > 2 else ():
         changes = [lambda draft, axis=axis: draft.insert(node, 0, "Flatten", axis=axis)]
-        yield Edit(f"Flatten the input of {mention(graph, node)}", changes, [node, value], cause, variant="flatten")
+        title = f"Flatten the input of {mention(graph, node)}"
+        yield Edit(title, changes, [node, value], cause, variant="flatten", habit=f"{value.key} at {axis}")

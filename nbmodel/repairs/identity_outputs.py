@@ -21,4 +21,4 @@ def identity_outputs(graph: Graph, problem: Problem) -> Iterator[Edit]:
                     name, output.name = output.name, draft.fresh(f"{output.name}_copy")
                     scope.nodes.append(draft.new_node("Identity", [name], [output.name], near=name))
 
-    yield Edit(f"Return it through an Identity inside {mention(graph, problem.at)}", [change])
+    yield Edit(f"Return it through an Identity inside {mention(graph, problem.at)}", [change], habit="identity")

@@ -41,6 +41,8 @@ class Edit:
     """False where the file leaves the choice open: the edit is offered, and `repair()` does not apply it."""
     exclusive: bool = False
     """Whether the edit counts as decided only while no other exclusive edit works as well."""
+    habit: str = ""
+    """Edits of one repair with the same habit mend one mistake in several places, and are offered as one."""
 
 
 Proposer = Callable[[Graph, Problem], Iterable[Edit]]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from nbmodel.checks.windows import CONVOLUTIONS, POOLS
@@ -13,32 +14,39 @@ from nbmodel.shapes import infer
 
 # Operators that run whatever the order of their first input's axes, so that a wrong order passes through them.
 _ORDER_BLIND = (*POOLS, "GlobalAveragePool", "GlobalMaxPool", "Pad", "Resize", "Upsample", "LRN", "Softmax")
+_ORDERING = (*CONVOLUTIONS, "Transpose", "Reshape", "MatMul", "BatchNormalization")
 
 
 @repair("transpose", answers={"shape-mismatch"})
 def channels_first(graph: Graph, problem: Problem) -> Iterator[Edit]:
-    if problem.details.get("kind") not in ("channels", "group"):
+    node, kind = problem.at, problem.details.get("kind")
+    key = graph.index.input(node, 0)
+    meets_a_constant = kind == "broadcast" and graph.tensor(graph.index.input(node, 1)) is not None
+    rank = len(infer(graph)[key].shape or ()) if key else 0
+    if not (kind in ("channels", "group") or meets_a_constant) or rank < 3 or _has_channels_second(graph, key):
         return
-    node, shapes = problem.at, infer(graph)
-    chain = list(_passed_through(graph, graph.index.input(node, 0)))
-    source = chain[-1].producer
-    if source and source.is_a(*CONVOLUTIONS, "BatchNormalization", "InstanceNormalization", "Concat"):
-        return
+    chain, perm = list(_passed_through(graph, key)), _to_channels_first(rank)
     for value in reversed(chain):
-        shape = shapes[value.key].shape or ()
-        if len(shape) > 2:
-            perm = [0, len(shape) - 1, *range(1, len(shape) - 1)]
-            yield Edit(
-                f"Transpose `{value.name}` to channels first",
-                [partial(Draft.insert_for_all, key=value.key, op="Transpose", perm=perm)],
-                [value, node] if value is not chain[0] and value.kind == "input" else [node, chain[0], value],
-                f"`{value.name}` is {shape_text(shape)}, with its channels last; {node.op} wants them second.",
-                variant="channels-first",
-                rank=1,
-            )
-    rank = len(shapes[chain[0].key].shape or ())
-    if rank > 2:
-        yield _at_input(graph, node, 0, [0, rank - 1, *range(1, rank - 1)], "channels-first", exclusive=False)
+        shape = shape_text(infer(graph)[value.key].shape)
+        yield Edit(
+            f"Transpose `{value.name}` to channels first",
+            [partial(Draft.insert_for_all, key=value.key, op="Transpose", perm=perm)],
+            [value, node] if value.kind == "input" else [node, chain[0], value],
+            f"`{value.name}` is {shape}, with its channels last; {node.op} wants them second.",
+            variant="channels-first",
+            rank=1,
+        )
+    yield replace(_at_input(graph, node, 0, perm), variant="channels-first", rank=1, exclusive=False)
+
+
+def _to_channels_first(rank: int) -> list[int]:
+    return [0, rank - 1, *range(1, rank - 1)]
+
+
+def _has_channels_second(graph: Graph, key: str) -> bool:
+    """Whether axis 1 counts the filters of a convolution, so that only a coincidence lets another axis fit."""
+    steps = infer(graph).explain(key, 1).steps
+    return any(step.node and step.axis == 1 and graph.index.nodes[step.node].is_a(*CONVOLUTIONS) for step in steps)
 
 
 def _passed_through(graph: Graph, key: str) -> Iterator[Value]:
@@ -49,11 +57,7 @@ def _passed_through(graph: Graph, key: str) -> Iterator[Value]:
         yield index.values[key]
         maker = index.producer(key)
         data = [read for read in index.inputs[maker.id] if read and graph.tensor(read) is None] if maker else []
-        if (
-            not maker
-            or len(data) != 1
-            or maker.is_a(*CONVOLUTIONS, "Transpose", "Reshape", "MatMul", "BatchNormalization")
-        ):
+        if not maker or len(data) != 1 or maker.is_a(*_ORDERING):
             return
         if not maker.is_a(*_ORDER_BLIND) and shapes[data[0]].shape != shapes[key].shape:
             return
@@ -62,8 +66,8 @@ def _passed_through(graph: Graph, key: str) -> Iterator[Value]:
 
 @repair("transpose", answers={"shape-mismatch"})
 def operand_order(graph: Graph, problem: Problem) -> Iterator[Edit]:
-    node, shapes = problem.at, infer(graph)
-    if problem.details.get("kind") not in ("matmul", "broadcast", "concat"):
+    node, shapes, kind = problem.at, infer(graph), problem.details.get("kind")
+    if kind not in ("matmul", "broadcast", "concat"):
         return
     if node.is_a("Gemm"):
         flipped = int(not node.attrs.get("transB"))
@@ -72,23 +76,28 @@ def operand_order(graph: Graph, problem: Problem) -> Iterator[Edit]:
         return
     for position, key in enumerate(graph.index.inputs[node.id][:4]):
         rank = len(shapes[key].shape or ()) if key else 0
-        if rank > 1:
-            axes = list(range(rank))
-            perms = [[*axes[:-2], axes[-1], axes[-2]], [0, *axes[2:], 1], [0, axes[-1], *axes[1:-1]]][
-                : 1 if rank < 4 else 3
-            ]
-            for perm in [*perms, *([[0, 2, 1, 3]] if rank == 4 else [])]:
-                yield _at_input(graph, node, position, perm, "", exclusive=True)
+        for perm in _usual_orders(rank):
+            # Elsewhere, sizes that fit in another order are too often a coincidence.
+            is_layout = rank > 3 and perm == _to_channels_first(rank) and not _has_channels_second(graph, key)
+            is_telling = kind == "matmul" or (kind == "broadcast" and is_layout)
+            yield replace(_at_input(graph, node, position, perm), decided=is_telling)
 
 
-def _at_input(graph: Graph, node: Node, position: int, perm: list[int], variant: str, exclusive: bool) -> Edit:
+def _usual_orders(rank: int) -> Iterator[list[int]]:
+    axes = list(range(rank))
+    if rank > 1:
+        yield [*axes[:-2], axes[-1], axes[-2]]
+    if rank > 3:
+        yield from ([0, *axes[2:], 1], _to_channels_first(rank), [0, 2, 1, *axes[3:]])
+
+
+def _at_input(graph: Graph, node: Node, position: int, perm: list[int]) -> Edit:
     value = graph.index.values[graph.index.input(node, position)]
     return Edit(
         f"Transpose `{value.name}` by {perm} for {mention(graph, node)}",
         [lambda draft: draft.insert(node, position, "Transpose", perm=perm)],
         [node, value],
         f"`{value.name}` has the right sizes in another order.",
-        variant=variant,
-        rank=3 if exclusive else 1,
-        exclusive=exclusive,
+        rank=3,
+        exclusive=True,
     )

@@ -19,15 +19,27 @@ if TYPE_CHECKING:
 MAY_NOT_RUN = "may_not_run"
 """In the details of a problem in a branch: what decides whether it is taken, "data" or "sizes"."""
 MAX_FORKS = 16
-"""How many Ifs whose branches differ in rank are tried both ways. Each costs two walks."""
+"""How many Ifs whose branches differ in shape are tried both ways. Each costs two walks."""
+_FREE_SHAPES_SINCE = 11
 
 
 class Fork(NamedTuple):
-    """An If, not decided, whose branches give one output different ranks."""
+    """An If, not decided, whose branches give one output different ranks, or different fixed sizes."""
 
     node: Node
     output: int
     results: tuple[Tensor, Tensor]
+
+    @property
+    def differs_in_rank(self) -> bool:
+        first, second = (result.shape for result in self.results)
+        return first is not None and second is not None and len(first) != len(second)
+
+    @property
+    def axes(self) -> list[int]:
+        """Where the branches give two different numbers."""
+        pairs = enumerate(zip(*(result.shape or () for result in self.results), strict=False))
+        return [axis for axis, (a, b) in pairs if isinstance(a, int) and isinstance(b, int) and a != b]
 
 
 def _branches(node: Node) -> tuple[Scope, Scope]:
@@ -51,13 +63,9 @@ def branch(walk: Walk, call: Call) -> list[Tensor]:
     walk.notes.problems += problems
     # An If in a function may go another way in each call, so it cannot be tried as one fork.
     for output, (a, b) in enumerate(zip(first, second, strict=False)):
-        if (
-            not (mismatch or walk.calls)
-            and a.shape is not None
-            and b.shape is not None
-            and len(a.shape) != len(b.shape)
-        ):
-            walk.forks.setdefault(node.id, Fork(node, output, (a, b)))
+        fork = Fork(node, output, (a, b))
+        if not (mismatch or walk.calls) and (fork.differs_in_rank or fork.axes):
+            walk.forks.setdefault(node.id, fork)
     return [_chosen(condition, a, b) for a, b in zip(first, second, strict=False)]
 
 
@@ -101,6 +109,9 @@ def _mismatch(graph: Graph, node: Node, first: list[Tensor], second: list[Tensor
         if a.elem_type and b.elem_type and a.elem_type != b.elem_type:
             text = f"gets **{a.dtype}** from its then branch and **{b.dtype}** from its else branch."
             return _problem(graph, node, text, _branches(node), output)
+        if 0 < graph.opset < _FREE_SHAPES_SINCE and Fork(node, output, (a, b)).differs_in_rank:
+            text = f"gets **{a}** and **{b}** from its branches, whose shapes must agree before opset 11."
+            return _problem(graph, node, text, _branches(node), output)
     return None
 
 
@@ -132,6 +143,11 @@ def is_firm(problem: Problem) -> bool:
 
 
 def _unfit_branch(graph: Graph, fork: Fork, side: int, failure: Problem) -> Problem:
+    if not fork.differs_in_rank:
+        scope = _branches(fork.node)[side]
+        dims = tuple((graph.index.results[scope.id][fork.output], axis) for axis in fork.axes)
+        note = f" That is after the {('then', 'else')[side]} branch of {mention(graph, fork.node)}; the other one fits."
+        return replace(failure, message=failure.message + note, dims=dims)
     text = (
         f"gets {fork.results[0]} from its then branch and {fork.results[1]} from its else branch. "
         f"After the {('then', 'else')[side]} branch, {failure.message}"

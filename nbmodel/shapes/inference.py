@@ -1,6 +1,6 @@
 """The way in: a snapshot goes in, and its shapes come out.
 
-Most models take one walk. Two things call for another: an If whose branches differ in rank, and formulas that would be
+Most models take one walk. Two things call for another: an If whose branches differ in shape, and formulas that would be
 plainer if it were known how large the free sizes must be.
 """
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 import onnx
 from onnx import TensorProto, helper
@@ -12,7 +13,6 @@ from nbmodel.checks.targets import target_of
 from nbmodel.checks.versions import OLDEST_OPSET
 from nbmodel.graph import Draft, Graph, Node, Problem
 from nbmodel.graph.snapshot import find_schema
-from nbmodel.repairs.cleanups.convert_opset import convert
 from nbmodel.repairs.opsets.restamp import restamped
 from nbmodel.repairs.registry import Edit, Effect, repair
 from nbmodel.shapes import infer
@@ -41,18 +41,12 @@ def raise_ir_version(graph: Graph, problem: Problem) -> Iterator[Edit]:
     yield _set_ir_version(max(4, min(needed, target_of(graph).ir_version)))
 
 
-def _moves(graph: Graph, version: int, domain: str = "", cause: str = "") -> Iterator[Edit]:
-    """Our own checked restamp; and where that finds a node that cannot follow, onnx's converter."""
-
+def _move(graph: Graph, version: int, domain: str = "", cause: str = "") -> Edit:
     def restamp(draft: Draft) -> None:
         draft.restart(restamped(graph, version, domain))
 
     of = f" of `{domain}`" if domain else ""
-    yield Edit(f"Move the model to opset {version}{of}", [restamp], (), cause, variant="opset")
-    if not domain:
-        yield Edit(
-            f"Convert the model to opset {version}", [lambda d: d.restart(convert(graph, version))], variant="opset"
-        )
+    return Edit(f"Move the model to opset {version}{of}", [restamp], (), cause, variant="opset")
 
 
 @repair("restamp", answers={"opset-too-new"}, effect=Effect.EXACT)
@@ -61,7 +55,7 @@ def lower_opset(graph: Graph, problem: Problem) -> Iterator[Edit]:
     cause = ""
     if graph.opsets[domain] > (problem.details["version"] if domain else known):
         cause = "The stamp is newer than onnx knows; the repair assumes that no operator used has changed its meaning."
-    yield from _moves(graph, problem.details["version"], domain, cause)
+    yield _move(graph, problem.details["version"], domain, cause)
 
 
 @repair("restamp", answers={"opset-too-old", "unknown-operator", "removed-operator"})
@@ -71,7 +65,7 @@ def raise_opset(graph: Graph, problem: Problem) -> Iterator[Edit]:
     if op == "GroupNormalization":
         needed = 21
     if needed and graph.opset < needed <= target_of(graph).opsets[""]:
-        yield from _moves(graph, needed)
+        yield _move(graph, needed)
 
 
 @repair("add-import", answers={"missing-opset-import"}, effect=Effect.EXACT)
@@ -86,12 +80,8 @@ def add_import(graph: Graph, problem: Problem) -> Iterator[Edit]:
 
     for version in sorted(versions, key=is_later_than_file):
         if all(_fits(node, version) for node in nodes):
-            cause = (
-                f"Version {version} is taken to be meant: the newest of the file's age that every node fits."
-                if nodes
-                else ""
-            )
-            changes = [lambda draft, version=version: draft.set_opset(domain, version)]
+            assumption = f"Version {version} is taken to be meant: the newest of the file's age that every node fits."
+            changes, cause = [partial(Draft.set_opset, domain=domain, version=version)], assumption if nodes else ""
             effect = Effect.RESTORES if nodes else None
             yield Edit(f"Import version {version} of `{domain or 'ai.onnx'}`", changes, (), cause, effect, "import")
 

@@ -21,9 +21,17 @@ _END = 2**63 - 1
 @repair("replace-operator", answers={"removed-operator"})
 def replace_operator(graph: Graph, problem: Problem) -> Iterator[Edit]:
     nodes = [node for node in problem.culprits if isinstance(node, Node)]
-    if rewrite := SUCCESSORS.get(problem.at.op):
-        changes = [partial(rewrite, node=node, version=graph.opset) for node in nodes]
+    if problem.at.op in SUCCESSORS:
+        changes = [partial(replace_by_successor, node=node, version=graph.opset) for node in nodes]
         yield Edit(f"Write {names(graph, nodes)} with the operators of opset {graph.opset}", changes)
+
+
+def replace_by_successor(draft: Draft, node: Node, version: int) -> None:
+    # onnx no longer has definitions of most of these, so no check has held their attributes to one.
+    try:
+        SUCCESSORS[node.op](draft, node, version)
+    except (LookupError, TypeError, ValueError) as error:
+        raise NbmodelError(f"{mention(draft.graph, node)} lacks what its operator needs: {error}") from error
 
 
 def _resize(draft: Draft, node: Node, version: int) -> None:

@@ -36,7 +36,8 @@ def pads_length(graph: Graph, problem: Problem) -> Iterator[Edit]:
         kept = [begins[start : start + rank] + ends[start : start + rank] for start in (2, 1)]
         readings += [reading for reading in kept if sum(reading) == sum(pads)]
     for order, reading in enumerate(readings):
-        yield Edit(f"Set the pads of {mention(graph, node)} to {reading}", _setting(node, pads=reading), rank=order)
+        title, habit = f"Set the pads of {mention(graph, node)} to {reading}", f"{len(pads)} pads, reading {order}"
+        yield Edit(title, _setting(node, pads=reading), rank=order, habit=habit)
 
 
 @repair("pool-pads", answers={"pad-exceeds-kernel"})
@@ -53,7 +54,8 @@ def pads_as_a_node(graph: Graph, problem: Problem) -> Iterator[Edit]:
     # A window that lies wholly in the padding has a value only if that padding was a Pad of zeros, folded in.
     leaves_pads_out = pool.op == "AveragePool" and not pool.attrs.get("count_include_pad")
     title = f"Move the pads of {mention(graph, pool)} into a Pad of"
-    yield Edit(f"{title} zeros", moved(False), effect=Effect.CHANGES if leaves_pads_out else None, variant="zeros")
+    effect = Effect.CHANGES if leaves_pads_out else Effect.RESTORES
+    yield Edit(f"{title} zeros", moved(False), effect=effect, variant="zeros", habit=f"zeros that {effect}")
     if pool.op == "MaxPool":
         yield Edit(f"{title} the lowest value", moved(True), effect=Effect.CHANGES, variant="lowest")
 
@@ -66,11 +68,16 @@ def one_way_to_pad(graph: Graph, problem: Problem) -> Iterator[Edit]:
     # VALID and zeros are what a converter leaves behind; where both attributes say more, the shapes must decide.
     is_open = says_same and has_pads and not is_pool and not _agree(graph, node)
     keeps_auto = is_pool or not has_pads or (says_same and not is_open)
-    effect = Effect.EXACT if is_pool else None
-    title = f"Keep `auto_pad` on {name} and drop `pads`"
-    yield Edit(title, _setting(node, pads=None), (), "", effect, "auto-pad", int(not keeps_auto), exclusive=is_open)
-    title = f"Keep `pads` on {name} and drop `auto_pad`"
-    yield Edit(title, _setting(node, auto_pad=None), variant="pads", rank=int(keeps_auto), exclusive=is_open)
+    for kept, dropped, is_likelier in (("auto_pad", "pads", keeps_auto), ("pads", "auto_pad", not keeps_auto)):
+        yield Edit(
+            f"Keep `{kept}` on {name} and drop `{dropped}`",
+            _setting(node, **{dropped: None}),
+            effect=Effect.EXACT if is_pool and kept == "auto_pad" else None,
+            variant=kept.replace("_", "-"),
+            rank=int(not is_likelier),
+            exclusive=is_open,
+            habit="" if is_open else "the likelier" if is_likelier else kept,
+        )
 
 
 def _agree(graph: Graph, node: Node) -> bool:

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
 
+from nbmodel.checks.declarations import CLAIMS, STALE, claims
 from nbmodel.checks.windows import POOLS
 from nbmodel.graph import Change, Graph, Node, Problem, edited
 from nbmodel.graph.prose import count, mention, names
@@ -18,6 +21,7 @@ from nbmodel.repairs.pool_pads.rewrites import (
 )
 from nbmodel.repairs.pool_pads.search import Search
 from nbmodel.repairs.registry import Edit, Effect, repair
+from nbmodel.shapes import infer
 from nbmodel.shapes.declare import unsized
 
 _UPSAMPLERS = ("Resize", "Upsample", "ConvTranspose", "DepthToSpace")
@@ -27,12 +31,19 @@ _UPSAMPLERS = ("Resize", "Upsample", "ConvTranspose", "DepthToSpace")
 def pool_sizes(graph: Graph, problem: Problem) -> Iterator[Edit]:
     if problem.details.get("kind") in ("channels", "group", "rank") or _size_is_to_blame(graph, problem):
         return
-    nodes = sorted(graph.index.nodes.values(), key=lambda node: graph.index.position[node.id])
-    pools = [node for node in nodes if node.is_a(*POOLS) and explicit_window(node)]
+    pools = _pools(graph)
     for propose in (_rounding_up, _rounding_down, _padding):
         if edits := list(propose(graph, problem, pools)):
             yield from edits
             return
+
+
+@repair("pool-pads", answers=CLAIMS, effect=Effect.RESTORES)
+def stored_sizes(graph: Graph, problem: Problem) -> Iterator[Edit]:
+    """Shapes that were stored while the pools still rounded up are right, and the pools are wrong."""
+    for edit in _ways_to_round_up(graph, _stored_as_rounding_up(graph, _pools(graph))):
+        # One declared output is as easily wrong as a pool is.
+        yield replace(edit, rank=edit.rank - 2, decided=problem.code == STALE)
 
 
 @repair("pool-pads", answers={"ceil-mode"}, effect=Effect.EXACT)
@@ -41,6 +52,12 @@ def ceil_mode_as_pads(graph: Graph, problem: Problem) -> Iterator[Edit]:
     # With SAME padding the rounding makes no difference.
     changes = [pad_end(graph, pool) if explicit_window(pool) else _rounding(pool, None) for pool in pools]
     yield Edit(f"Write the rounding of {names(graph, pools)} as pads", changes, variant="pad-end")
+
+
+def _pools(graph: Graph) -> list[Node]:
+    """The well-formed pools, in running order."""
+    pools = [node for node in graph.index.nodes.values() if node.is_a(*POOLS) and explicit_window(node)]
+    return sorted((pool for pool in pools if pool.input(0) and pool.outputs), key=lambda p: graph.index.position[p.id])
 
 
 def _size_is_to_blame(graph: Graph, problem: Problem) -> bool:
@@ -58,27 +75,62 @@ def _is_strided(pool: Node) -> bool:
     return any(stride > 1 for stride in pool.attrs.get("strides", ()))
 
 
+def _is_centred(pool: Node) -> bool:
+    """A window padded by half its size already halves a map upwards, and comes from a framework that rounds down."""
+    kernel = pool.attrs["kernel_shape"]
+    return min(kernel) > 2 and pool.attrs.get("pads") == tuple((size - 1) // 2 for size in kernel) * 2
+
+
+def _stored_as_rounding_up(graph: Graph, pools: list[Node]) -> list[Node]:
+    """The pools that round down, although the shapes which the file stores around them were rounded up."""
+    stored = {claim.value.key: claim.shape for claim in claims(graph) if claim.shape}
+
+    def was_rounded_up(pool: Node) -> bool:
+        floor, read = explicit_window(pool), graph.index.input(pool, 0)
+        assert floor is not None
+        before, after = stored.get(read) or infer(graph)[read].shape, stored.get(graph.index.outputs[pool.id][0])
+        sizes = zip(range(len(floor.kernel)), (before or ())[2:], (after or ())[2:], strict=False)
+        return any(floor.size(axis, n) != size == replace(floor, ceil=True).size(axis, n) for axis, n, size in sizes)
+
+    return [pool for pool in pools if was_rounded_up(pool)]
+
+
 def _rounding_up(graph: Graph, problem: Problem, pools: list[Node]) -> Iterator[Edit]:
     strided = [pool for pool in pools if _is_strided(pool)]
     floors = [pool for pool in strided if not pool.attrs.get("ceil_mode")]
+    conventions = [_stored_as_rounding_up(graph, floors)]
     # One convention for the whole model outranks a local patch, unless other pools show that it was not lost.
-    silent = [pool for pool in floors if "ceil_mode" not in pool.attrs]
-    conventions = [silent, floors] if floors == strided else []
-    chosen = Search(graph, problem, floors, lambda pool: _rounding(pool, 1)).best(conventions)
-    rounded = edited(graph, [_rounding(pool, 1) for pool in chosen])
-    culprits = [pool for pool in pools if pool in chosen and any(gains(rounded, pool))]
+    if floors == strided:
+        silent = [pool for pool in floors if "ceil_mode" not in pool.attrs]
+        conventions += [[pool for pool in some if not _is_centred(pool)] for some in (silent, floors)] + [floors]
+    floors.sort(key=_is_centred)
+    search = Search(graph, problem, floors, lambda pool: _rounding(pool, 1))
+    edits = list(_ways_to_round_up(graph, search.best(conventions)))
+    doubt = f" They also agree if {names(graph, search.rival)} does so instead." if search.rival else ""
+    yield from (replace(edit, cause=edit.cause + doubt) for edit in edits)
+    for edit in islice(_ways_to_round_up(graph, search.rival), 1):
+        yield replace(edit, variant="other-pools", decided=False)
+
+
+def _ways_to_round_up(graph: Graph, chosen: Sequence[Node]) -> Iterator[Edit]:
+    if not chosen:
+        return
+    rounded, pools = edited(graph, [_rounding(pool, 1) for pool in chosen]), [p for p in _pools(graph) if p in chosen]
+    # A pool that gains nothing at this size may gain at another.
+    free = [pool for pool in pools if None in input_sizes(unsized(rounded), pool)]
+    culprits = [pool for pool in pools if any(gains(rounded, pool)) or None in input_sizes(rounded, pool)]
     if not culprits:
         return
-    # A pool that gains nothing at this size may gain at another.
-    needed = [p for p in pools if p in culprits or (p in chosen and None in input_sizes(unsized(rounded), p))]
+    needed = [pool for pool in pools if pool in culprits or pool in free]
     which, cause = names(graph, needed), _cause(rounded, culprits, "down", "up")
     if all(has_ceil_mode(graph, pool) for pool in needed):
         yield Edit(f"Round up in {which}", [round_up(rounded, p) for p in needed], culprits, cause, variant="round-up")
     ends = [pad_end(rounded, pool) for pool in needed]
     yield Edit(f"Pad the end of {which}", ends, culprits, cause, variant="pad-end", rank=1)
-    both = [pad_both_sides(pool, [*map(int, gains(rounded, pool))]) for pool in culprits]
-    title = f"Pad both sides of {names(graph, culprits)} by 1, which shifts their windows"
-    yield Edit(title, both, culprits, cause, Effect.CHANGES, "pad-both")
+    if gaining := [pool for pool in culprits if any(gains(rounded, pool))]:
+        both = [pad_both_sides(pool, [*map(int, gains(rounded, pool))]) for pool in gaining]
+        title = f"Pad both sides of {names(graph, gaining)} by 1, which shifts their windows"
+        yield Edit(title, both, culprits, cause, Effect.CHANGES, "pad-both", rank=2)
 
 
 def _rounding_down(graph: Graph, problem: Problem, pools: list[Node]) -> Iterator[Edit]:
@@ -101,7 +153,10 @@ def _padding(graph: Graph, problem: Problem, pools: list[Node]) -> Iterator[Edit
         cause = f"It starts at {mention(graph, culprits[0])}, which has no pads: {_arithmetic(graph, culprits[0], 0)}."
         effect = Effect.CHANGES if any(map(_is_strided, culprits)) else Effect.RESTORES
         title = f"Pad both sides of {names(graph, culprits)} by half a window"
-        yield Edit(title, [same(pool) for pool in culprits], culprits, cause, effect, "pad-both")
+        # Without sizes, nothing shows that these pads give what the rest of the model was trained on.
+        is_sized = all(None not in input_sizes(graph, pool) for pool in culprits)
+        changes, decided = [same(pool) for pool in culprits], is_sized or effect == Effect.RESTORES
+        yield Edit(title, changes, culprits, cause, effect, "pad-both", decided=decided)
 
 
 def _arithmetic(graph: Graph, pool: Node, axis: int) -> str:
