@@ -39,6 +39,19 @@ def fold_constants(graph: Graph) -> Edit | None:
     return Edit(f"Fold {count(len(nodes), 'constant node')}", [partial(_fold, nodes=nodes)]) if nodes else None
 
 
+def computed(graph: Graph, key: str, max_bytes: int) -> np.ndarray | None:
+    """The values behind a key, if they are stored or follow from stored ones by steps of at most `max_bytes`."""
+    arrays: dict[str, np.ndarray] = {}
+    for node in graph.index.upstream([key]):
+        made = graph.index.outputs[node.id]
+        if not node.is_a("Constant"):
+            is_small = node.is_a(*_FOLDED) and sum(_bytes(graph, key) for key in made) <= max_bytes
+            if not is_small or (results := _results(graph, node, arrays)) is None:
+                return None
+            arrays.update(zip(made, results, strict=True))
+    return arrays[key] if key in arrays else graph.constant(key, max_bytes)
+
+
 def _foldable(graph: Graph) -> Iterator[Node]:
     index = graph.index
     sizes = {key: byte_size(tensor) for key in index.values if (tensor := fixed(graph, key)) is not None}

@@ -10,6 +10,7 @@ from onnx import TensorProto
 
 from nbmodel.graph import MAIN, Change, Draft, NbmodelError, Node
 from nbmodel.graph.prose import mention, shape_text
+from nbmodel.repairs.cleanups.fold_constants import computed
 from nbmodel.repairs.thawing.lanes import GROWTH, Lane, lanes_after
 from nbmodel.repairs.thawing.operators import partners
 from nbmodel.repairs.thawing.samples import SampleTwin
@@ -32,6 +33,7 @@ class BatchTwin(SampleTwin):
         """Where to put the samples, by the id of a Reshape or by its kind."""
         self.options: dict[str, tuple[Hashable, list[Lane]]] = {}
         """For each Reshape, its kind and where it could put them, the likeliest first."""
+        self.alike: dict[tuple[str, int], bool] = {}
 
     def follow(self, node: Node, inputs: Inputs) -> Sequence[Change]:
         lanes = self.lanes_in(node)
@@ -152,15 +154,11 @@ class BatchTwin(SampleTwin):
 
     def _is_alike(self, key: str, axis: int) -> bool:
         """Whether a value without samples holds the same for each of them."""
-        maker, shape = self.index.producer(key), self.tensors[key].shape
-        if self.batch == 1 or not isinstance(shape[axis], int):
-            return self.batch == 1
-        if maker and maker.is_a("ConstantOfShape", "Expand"):
-            source = self.shape_before(maker, 0)
-            return maker.op != "Expand" or (source is not None and (*[1] * len(shape), *source)[axis - len(shape)] == 1)
-        array = self.graph.constant(key, MAX_COMPARED)
-        parts = [] if array is None else np.split(array, self.batch, axis)
-        return bool(parts) and all(np.array_equal(part, parts[0]) for part in parts)
+        if self.batch > 1 and (key, axis) not in self.alike:
+            array = computed(self.old.graph, key, MAX_COMPARED)
+            parts = [] if array is None else np.split(array, self.batch, axis)
+            self.alike[key, axis] = bool(parts) and all(np.array_equal(part, parts[0]) for part in parts)
+        return self.alike.get((key, axis), True)
 
     def _size(self, node: Node, draft: Draft) -> str:
         """Nodes that give the batch size."""

@@ -87,7 +87,9 @@ class Twin(Walk):
         try:
             if changes := self.follow(node, amended):
                 self.rewrites[own] = changes
-            self.review(node, ask(graph, node, tuple(amended)).outputs)
+            found = ask(graph, node, tuple(amended))
+            if all(fault.severity != Severity.ERROR for fault in found.faults):
+                self.review(node, found.outputs)
         except TiedError as error:
             self.ties[own] = f"{mention(graph, own)} {error}."
         return ask(graph, node, tuple(amended))
@@ -104,7 +106,7 @@ class Twin(Walk):
 
     def obstacle(self) -> tuple[Node, str] | None:
         """The first node that does not follow the new sizes, with a sentence on why."""
-        found = self.ties | {problem.at: problem.message for problem in self.failures()}
+        found = {problem.at: problem.message for problem in self.failures()} | self.ties
         return min(found.items(), key=lambda item: self.index.position[item[0].id], default=None)
 
     def rewritten(self, graph: Graph) -> Graph:

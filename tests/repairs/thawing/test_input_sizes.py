@@ -109,3 +109,11 @@ def test_the_sizes_being_looked_at_are_the_default():
     output = model.apply("set-input-sizes").to_proto().graph.output[0]
     assert [dim.dim_value for dim in output.type.tensor_type.shape.dim] == [2, 4]
     assert model.apply("free-batch") is model
+
+
+def test_a_mask_is_repeated_only_if_each_sample_has_the_same():
+    text = "g (float[2, 4] x) => (float[2, 4] y) { e = Expand (m, to) n = Neg (e) y = Add (x, n) }"
+    freed = nbmodel.load(parse(text, m=np.float32([[1, 2, 3, 4]]), to=[2, 4])).apply("free-batch")
+    assert run(freed.to_proto(), {"x": np.zeros((3, 4), np.float32)})["y"].tolist() == [[-1, -2, -3, -4]] * 3
+    with pytest.raises(NbmodelError, match="`n`, which is made for a batch of 2"):
+        nbmodel.load(parse(text, m=(2, 4), to=[2, 4])).apply("free-batch")
