@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
 from difflib import SequenceMatcher
 
 from onnx import TensorProto
@@ -34,10 +34,16 @@ def match_nodes(a: Graph, b: Graph) -> dict[str, str]:
 
 def pair_names(a: Iterable[str], b: Iterable[str]) -> dict[str, str]:
     """Pair inputs or outputs: equal names, and then the others in order if they are equally many."""
-    left, right = dict.fromkeys(a), dict.fromkeys(b)
-    rest = [name for name in left if name not in right], [name for name in right if name not in left]
-    renamed = dict(zip(*rest, strict=True)) if len(rest[0]) == len(rest[1]) else {}
-    return {name: renamed.get(name, name) for name in left if name in right or name in renamed}
+    return pair_alike(dict.fromkeys(a), dict.fromkeys(b))
+
+
+def pair_alike(a: Mapping[str, Hashable], b: Mapping[str, Hashable]) -> dict[str, str]:
+    """`pair_names` for names with a kind each, such as a shape. Where the kinds tally, only like pairs with like."""
+    left, right = [name for name in a if name not in b], [name for name in b if name not in a]
+    if Counter(map(a.get, left)) == Counter(map(b.get, right)):
+        left, right = sorted(left, key=lambda name: repr(a[name])), sorted(right, key=lambda name: repr(b[name]))
+    renamed = dict(zip(left, right, strict=True)) if len(left) == len(right) else {}
+    return {name: renamed.get(name, name) for name in a if name in b or name in renamed}
 
 
 def family(node: Node) -> str:
@@ -56,6 +62,12 @@ def varying(graph: Graph) -> frozenset[str]:
         if draws or node.bodies or not keys.isdisjoint(index.inputs[id]):
             keys.update(filter(None, index.outputs[id]))
     return frozenset(keys)
+
+
+def forks(graph: Graph) -> list[Node]:
+    """The Ifs whose branch can change from run to run."""
+    nodes = graph.index.nodes.values()
+    return [node for node in nodes if node.is_a("If") and graph.index.input(node, 0) in varying(graph)]
 
 
 def _same_names(a: Graph, b: Graph) -> Iterator[tuple[Node, Node]]:

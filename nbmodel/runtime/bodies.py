@@ -1,20 +1,22 @@
-"""Compute any value of a model. One inside control flow is reached by running the body as a model of its own."""
+"""Compute any value of a model. One in a body or a function is reached by running that as a model of its own."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from nbmodel.graph import MAIN, Graph, NbmodelError, Node, Scope
+from nbmodel.graph import MAIN, Draft, Graph, NbmodelError, Node, Scope, edited
+from nbmodel.graph.limits import MAX_NESTING
 from nbmodel.graph.prose import mention
 from nbmodel.runtime.messages import Refusal, Settings
 from nbmodel.runtime.parts import input_types, needed_nodes, part, type_of, with_labels
 from nbmodel.runtime.process import Worker, plain_words
 from nbmodel.runtime.programs import Program
+from nbmodel.shapes.functions import bound_attributes
 
 MAX_ITERATIONS = 64
 """How many runs of a body are looked at."""
@@ -23,6 +25,14 @@ Values = Mapping[str, Any]
 
 class RunError(NbmodelError):
     """The model does not get as far as a value that was asked for."""
+
+
+def entrances(graph: Graph, scope: str) -> list[Node]:
+    """The owner of a body, or the calls of a function."""
+    index = graph.index
+    if owner := index.scopes[scope].owner:
+        return [index.nodes[owner]]
+    return [index.nodes[id] for id in index.position if graph.function_of(index.nodes[id]) is index.scopes[scope]]
 
 
 @dataclass(frozen=True)
@@ -51,17 +61,34 @@ class Evaluator:
             found |= self.run(part(self.graph, nodes, self.types(known), wanted, self.settings), known)
         return {key: known[key] if key in known else found[key] for key in keys}
 
-    def visits(self, feed: Values, scope: str) -> Iterator[Values]:
-        """What is known on entering `scope`, for each time that it runs."""
+    def visits(self, feed: Values, scope: str, depth: int = 0) -> Iterator[tuple[Evaluator, Values]]:
+        """For each time that `scope` runs: an evaluator for its nodes, and what is known on entering it."""
         if scope == MAIN:
-            yield feed
+            yield self, feed
             return
+        if depth > MAX_NESTING:
+            raise RunError(f"The function `{scope}` calls itself, which no runtime allows.")
+        for node in entrances(self.graph, scope):
+            for outer, around in self.visits(feed, self.graph.index.scope_of[node.id], depth + 1):
+                own = outer.graph.index.nodes[node.id]
+                if function := outer.graph.function_of(own):
+                    yield outer._called(own, function, around)
+                else:
+                    yield from ((outer, known) for body, known in outer.entries(own, around) if body.id == scope)
+
+    def _called(self, call: Node, function: Scope, outer: Values) -> tuple[Evaluator, Values]:
         index = self.graph.index
-        owner, parent = index.scopes[scope].owner, index.parent[scope]
-        if owner is None or parent is None:
-            raise NbmodelError(f"Values inside the function `{scope}` cannot be tapped. Inline the function first.")
-        for outer in self.visits(feed, parent):
-            yield from (known for body, known in self.entries(index.nodes[owner], outer) if body.id == scope)
+        values = self.compute(outer, index.inputs[call.id])
+        passed = zip(index.arguments[function.id], index.inputs[call.id], strict=False)
+        proto: Any = function.rest
+        attributes = {attribute.name: attribute for attribute in (*proto.attribute_proto, *call.proto.attribute)}
+
+        def bind(draft: Draft) -> None:
+            for node in index.nodes.values():
+                if index.root(index.scope_of[node.id]) is function:
+                    draft.replace(node, bound_attributes(draft.current(node), attributes))
+
+        return replace(self, graph=edited(self.graph, [bind])), {name: values[key] for name, key in passed if key}
 
     def entries(self, node: Node, outer: Values) -> Iterator[tuple[Scope, Values]]:
         """Each body that `node` runs, with what is known on entering it."""

@@ -15,26 +15,27 @@ from typing import Any
 from onnx import TensorProto
 
 from nbmodel.graph import MAIN, STAND_INS, Graph, NbmodelError, Node
-from nbmodel.graph.matching import pair_names
+from nbmodel.graph.matching import pair_alike
 from nbmodel.graph.prose import count, quoted
 from nbmodel.graph.snapshot import unknown
+from nbmodel.runtime.bodies import Evaluator
 from nbmodel.runtime.classes import Labels, class_names
 from nbmodel.runtime.difference import Tolerance
 from nbmodel.runtime.failures import remainder, salvage
 from nbmodel.runtime.feeder import Feeder, IncomparableError, Prepared
-from nbmodel.runtime.jobs import Job, Outcome, Results, ahead, result_of, spread
+from nbmodel.runtime.jobs import Job, Outcome, Results, ahead, result_of, run_each, spread
 from nbmodel.runtime.layers import LayerStudy
 from nbmodel.runtime.messages import Refusal, Settings
-from nbmodel.runtime.opening import first_run
+from nbmodel.runtime.opening import best_start, first_run
 from nbmodel.runtime.preprocess import Choice
 from nbmodel.runtime.process import StoppedError, Worker, lease, plain_words
-from nbmodel.runtime.programs import Program
+from nbmodel.runtime.programs import Program, declared_dims
 from nbmodel.runtime.randomness import random_nodes, seeded
 from nbmodel.runtime.report import Failure, Report, Skipped, Verdict, View
 from nbmodel.runtime.samples import Inputs, Sample, list_samples
 from nbmodel.runtime.stages import TAP_BYTES, UntappableError
 from nbmodel.runtime.tally import Tally
-from nbmodel.runtime.verdict import judge, output_notes, what_was_computed
+from nbmodel.runtime.verdict import agreement_notes, judge, output_notes, what_was_computed
 
 _PHOTOS_AHEAD = 4
 
@@ -65,7 +66,7 @@ def compare(
     with lease(stop, timeout) as worker:
         feeder = Feeder(seeded(a, b), list_samples(inputs), _both(preprocess), state)
         tolerance = Tolerance(rtol, atol, _precision(a, b))
-        partners = pair_names(*([value.name for value in graph.main.outputs] for graph in (a, b)))
+        partners = pair_alike(*({v.name: declared_dims(v.type) for v in graph.main.outputs} for graph in (a, b)))
         names = class_names(labels, (b, a))
         tally = Tally(partners, tolerance, _chosen_views(views or {}, partners), names, feeder)
         comparison = _Comparison(worker, feeder, [own or Settings() for own in _both(settings)], tally)
@@ -133,7 +134,10 @@ class _Comparison:
         opening = first_run(self._worker, self._feeder, self._settings)
         self._feeder, self._skipped = opening.feeder, opening.skipped
         rest = [*opening.rest, *self._feeder.probes(opening.prepared.sample)]
-        job, outcome = self._begin(opening.prepared, opening.programs, opening.results, layers, memory)
+        start, results = best_start(self._worker, opening)
+        job, outcome = self._begin(start, opening.programs, results, layers, memory)
+        if start is not opening.prepared:
+            outcome = job.examine(self._worker, opening.prepared.feeds)
         # A user's function need not be safe to call from two threads.
         threads = 1 if any(map(callable, self._feeder.photos.preprocess)) else min(_PHOTOS_AHEAD, os.cpu_count() or 1)
         decoder = ThreadPoolExecutor(threads)
@@ -154,7 +158,7 @@ class _Comparison:
     def _begin(
         self, prepared: Prepared, programs: Sequence[Program | None], results: Results, layers: bool, memory: int
     ) -> tuple[Job, Outcome]:
-        """Cut a side that fails on the first sample down to what runs, and lay out the tapping of layers."""
+        """Cut a side that fails on `prepared` down to what runs, and lay out the tapping of layers."""
         worker, tolerance = self._worker, self._tally.tolerance
         for at, (side, result) in enumerate(zip(self._sides, results, strict=True)):
             side.program = programs[at]
@@ -164,15 +168,16 @@ class _Comparison:
                 side.program = remainder(side.graph, reach.nodes, self._settings[at]) if reach.nodes else None
         job = Job(tuple(side.program for side in self._sides), (), tolerance, worker.timeout)
         if any(side.is_cut for side in self._sides):
-            layers, results = True, job.outputs(worker, prepared.feeds)
+            layers, results = True, run_each(worker, job.programs, prepared.feeds)
         if not layers:
             return job, Outcome(results)
-        graphs, nodes = [side.graph for side in self._sides], [side.nodes for side in self._sides]
-        study = LayerStudy(graphs, nodes, self._settings, tolerance, memory)
+        sides = [Evaluator(worker, side.graph, own) for side, own in zip(self._sides, self._settings, strict=True)]
+        study = LayerStudy(sides, [side.nodes for side in self._sides], tolerance, memory)
         try:
-            readings = worker.retrying(lambda: study.plan.lay_out(worker, prepared.feeds, tolerance))
+            readings = study.first_readings(prepared.feeds)
         except UntappableError as error:
-            return job, Outcome(results, notes=(f"The layers could not be tapped: {error}",))
+            worker.notes.append(f"The layers could not be tapped: {error}")
+            return job, Outcome(results)
         self._study = study
         return replace(job, stages=tuple(study.plan.stages)), Outcome(results, readings)
 
@@ -203,11 +208,10 @@ class _Comparison:
             side.is_cut or isinstance(result, Refusal)
             for side, result in zip(self._sides, outcome.results, strict=True)
         ):
-            words = plain_words(refusals[-1].message)
             if prepared.sample.is_probe:
-                self._worker.notes.append(f"Neither model runs at {name}: {words}")
+                self._worker.notes.append(f"Neither model runs at {name}.")
             else:
-                self._skipped.append(Skipped(name, f"Neither model runs on it: {words}"))
+                self._skipped.append(Skipped(name, f"Neither model runs on it: {plain_words(refusals[-1].message)}"))
             return
         for at, (side, result) in enumerate(zip(self._sides, outcome.results, strict=True)):
             if isinstance(result, Refusal) and not side.failure:
@@ -236,7 +240,7 @@ class _Comparison:
         try:
             if self._study:
                 agree = self._judged()[0] in (Verdict.IDENTICAL, Verdict.CLOSE)
-                self._study.isolate(self._worker, agree, self._both_ran)
+                self._study.isolate(agree, self._both_ran)
         except UntappableError as error:
             self._worker.notes.append(
                 f"B's nodes could not be run on A's tensors, so added errors are unknown: {error}"
@@ -265,8 +269,12 @@ class _Comparison:
             tuple(dict.fromkeys([*own, *tensors]))
             for own, tensors in zip(self._unpaired(), found.pop("unpaired", ((), ())), strict=True)
         )
+        if self._study and verdict is Verdict.DIFFERENT and complete and not self._study.has_differences:
+            # The same tensors reach the outputs in another layout or under other names.
+            found["first_divergence"] = next((name for name, output in outputs.items() if output.differs), None)
         if (a.is_cut or b.is_cut) and complete:
             reason += " " + what_was_computed(found.get("layers", ()), found.get("first_divergence"))
+        caveats = [*output_notes(outputs), *(agreement_notes(feeder.graphs, tally.is_constant) if agree else ())]
         return Report(
             verdict,
             reason,
@@ -282,7 +290,7 @@ class _Comparison:
             recurrent=feeder.state,
             failures=(a.failure, b.failure),
             skipped=tuple(self._skipped),
-            notes=tuple(dict.fromkeys([*self._notes(), *output_notes(outputs), *self._worker.notes])),
+            notes=tuple(dict.fromkeys([*self._notes(), *caveats, *self._worker.notes])),
             total=len(feeder.samples),
             complete=complete,
             **found,

@@ -14,13 +14,17 @@ ROUNDING = {"float64": 1e-9, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
 MASKED = 1e4
 """Where a mask holds a value that half precision cannot, converters write minus this."""
 _SMALLEST_HALF = float(np.finfo(np.float16).smallest_normal)
+_MOST_COLUMNS = 16
 _BLOCK = 1 << 17
 """Elements reduced at a time: both blocks and their difference stay in the processor's cache."""
 
 
 @dataclass(frozen=True)
 class Tolerance:
-    """An element agrees if ``|b - a| <= atol + rtol * |a|``. What is left out follows type and scale."""
+    """An element agrees if ``|b - a| <= atol + rtol * |a|``. Left out, both follow type and scale.
+
+    An `atol` alone is the whole gate.
+    """
 
     rtol: float | None = None
     atol: float | None = None
@@ -37,9 +41,9 @@ class Tolerance:
 
     def bounds(self, a: np.ndarray, other: np.dtype) -> tuple[float, float]:
         rounding = self.rounding(type_name(a.dtype), type_name(other))
-        rtol = rounding if self.rtol is None else self.rtol
         if self.atol is not None:
-            return rtol, self.atol
+            return self.rtol or 0.0, self.atol
+        rtol = rounding if self.rtol is None else self.rtol
         return rtol, max(min(rtol, rounding) * _typical(a), self.underflow if self.rtol is None and rounding else 0)
 
     @property
@@ -140,6 +144,22 @@ def measure(a: Any, b: Any, tolerance: Tolerance) -> Difference:
         return described(**_numbers(a.ravel(), b.ravel(), tolerance)) if a.size else described()
 
 
+def small_column_differs(a: np.ndarray, b: np.ndarray, tolerance: Tolerance) -> bool:
+    """Whether a column differs on its own scale, such as the scores in a table of boxes that are given in pixels."""
+    rounding = tolerance.rounding(type_name(a.dtype), type_name(b.dtype))
+    if not (tolerance.is_default and 0 < rounding <= ROUNDING["float32"]):
+        return False
+    typical = _typical(a.ravel())
+    for axis, size in enumerate(a.shape):
+        if 1 < size <= _MOST_COLUMNS and a.size >= 4 * size:
+            others = tuple(other for other in range(a.ndim) if other != axis)
+            with np.errstate(all="ignore"):
+                scales, gaps = np.abs(a).max(others), np.abs(b - a).max(others)
+            if (gaps > 2 * rounding * np.maximum(scales, typical / 50)).any():
+                return True
+    return False
+
+
 @cache
 def type_name(dtype: np.dtype) -> str:
     """NumPy works a name out anew each time, which takes longer than comparing two small tensors."""
@@ -169,6 +189,9 @@ def _numbers(a: np.ndarray, b: np.ndarray, tolerance: Tolerance) -> dict[str, An
                 outside &= np.maximum(x, y) > -MASKED * 0.99
             differs = bool(outside.any())
     count, noise, energy_a, energy_b, nan_a, nan_b, infinite_a, infinite_b = map(sum, zip(*blocks, strict=True))
+    if differs and bounds and tolerance.is_default and bounds[0] <= ROUNDING["float32"]:
+        # In a deep model, rounding alone takes a few of many elements somewhat past the bound.
+        differs = largest > 10 * bounds[1] or noise > (bounds[0] / 4) ** 2 * energy_a
     return {
         "max_abs": largest,
         "differs": differs or math.isinf(largest),

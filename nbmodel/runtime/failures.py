@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from onnx import TensorProto
 
+from nbmodel.formats.foreign import OPAQUE, REASON
 from nbmodel.graph import MAIN, Graph, Node
 from nbmodel.runtime.messages import Feed, Refusal, Settings
 from nbmodel.runtime.parts import input_types, named_nodes, part, with_labels
@@ -41,7 +42,7 @@ def salvage(worker: Worker, graph: Graph, feed: Feed, settings: Settings, refusa
     blocked = next((node for node in index.order() if node.id not in kept), None)
     if refusal.kind == "timeout":
         blocked, nodes = loops[0] if len(loops) == 1 else None, nodes if loops else []
-    faults = [(blocked, refusal.message)] if blocked else []
+    faults = [(blocked, _untranslated(blocked) or refusal.message)] if blocked else []
     while nodes and (failed := trial(nodes)):
         named = named_nodes(graph, failed.message)
         if not named and (failed.kind == "timeout" or trial([])):
@@ -72,6 +73,12 @@ def remainder(graph: Graph, nodes: Sequence[Node], settings: Settings) -> Progra
     return part(graph, nodes, types, outputs or list(types)[:1], settings)
 
 
+def _untranslated(node: Node) -> str | None:
+    if node.domain != OPAQUE:
+        return None
+    return f"It is opaque, as {node.metadata.get(REASON, 'it was not translated')}. `nbmodel check` names the remedy"
+
+
 def _outermost(graph: Graph, node: Node) -> Node:
     while owner := graph.index.scopes[graph.index.scope_of[node.id]].owner:
         node = graph.index.nodes[owner]
@@ -79,7 +86,7 @@ def _outermost(graph: Graph, node: Node) -> Node:
 
 
 def _runnable(graph: Graph, nodes: Sequence[Node], failing: Collection[str]) -> list[Node]:
-    """Without the `failing` nodes, those that lack an input or a weight, and all that follow from them."""
+    """Without the `failing` nodes, opaque ones, those that lack an input or a weight, and all that follow from them."""
     index = graph.index
     ready = {
         key
@@ -89,7 +96,8 @@ def _runnable(graph: Graph, nodes: Sequence[Node], failing: Collection[str]) -> 
     kept = []
     for node in nodes:
         stored = (content for content in node.attrs.values() if isinstance(content, TensorProto))
-        if node.id not in failing and ready.issuperset(index.needs(node)) and all(map(graph.is_readable, stored)):
+        can_run = node.id not in failing and node.domain != OPAQUE and ready.issuperset(index.needs(node))
+        if can_run and all(map(graph.is_readable, stored)):
             kept.append(node)
             ready.update(index.outputs[node.id])
     return kept

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from nbmodel.graph import Graph, NbmodelError
+from nbmodel.graph.matching import forks
 from nbmodel.graph.prose import quoted, shape_text
 from nbmodel.graph.snapshot import unknown
 from nbmodel.runtime.arrays import fitted, require_fit
@@ -76,11 +77,19 @@ class Feeder:
         return Feeder(self.graphs, self.given, self._choices, self.state, sizes)
 
     def probes(self, first: Sample) -> list[Sample]:
-        """A sample again at a second size and at a second batch, where the models leave those free."""
+        """A sample again at other sizes and batches, where those are free, and at other levels if a model branches."""
         if first.arrays is not None or self.state or any(map(callable, self.photos.preprocess)):
             return []
-        probes = replace(first, name="a second size", second_size=True), replace(first, name="a batch of 2", batch=2)
-        return [probe for probe in probes if self._shapes(probe, {}) != self._shapes(first, {})]
+        sized = (
+            replace(first, name="a second size", size=1),
+            replace(first, name="an odd size", size=2),
+            replace(first, name="a batch of 2", batch=2),
+        )
+        levels = replace(first, name="higher values", level=1), replace(first, name="lower values", level=-1)
+        return [
+            *(probe for probe in sized if self._shapes(probe, {}) != self._shapes(first, {})),
+            *(levels if not self.given and any(map(forks, self.graphs)) else ()),
+        ]
 
     def next_state(self, outputs: Sequence[Mapping[str, Any]], partners: Mapping[str, str]) -> list[dict[str, Any]]:
         """Each side's state inputs for the next frame. `partners` gives B's name for each output of A."""
@@ -98,9 +107,9 @@ class Feeder:
     def prepare(self, sample: Sample) -> Prepared | Skipped:
         feeds: Feeds = tuple({} for _ in self.graphs)
         picture = None
-        if sample.photo is None:
+        if sample.arrays is not None:
             self._feed_arrays(sample.read_arrays(), feeds)
-        else:
+        elif sample.photo is not None:
             try:
                 photo = open_photo(sample.photo, self.photos.least_side)
             except NbmodelError as error:
@@ -117,14 +126,17 @@ class Feeder:
             if len(self.groups) != 1:
                 raise NbmodelError(f"One array was given for the inputs {quoted(by_name)}. Give a dict by input name.")
             arrays = {next(iter(by_name)): arrays}
-        for given, value in arrays.items():
-            name = given if given in by_name else str(given).removeprefix("in:")
-            if name not in by_name:
-                raise unknown("input", name, by_name)
+        named = {name if name in by_name else str(name).removeprefix("in:"): value for name, value in arrays.items()}
+        for name in filter(named.__contains__, by_name):
             for side, port in by_name[name].items():
-                feeds[side][port.name] = fitted(value, port)
+                feeds[side][port.name] = fitted(named[name], port)
             if not lead(by_name[name]).is_sequence:
-                require_fit(np.shape(value), list(by_name[name].values()))
+                require_fit(np.shape(named[name]), list(by_name[name].values()))
+        # Beside a full set of inputs, another array is a label or a recorded output. Else it is a misspelt input.
+        lacking = any(port.name not in feeds[side] for group in self.groups for side, port in group.items())
+        for name in named:
+            if name not in by_name and (lacking or any(graph.tensor(name) for graph in self.graphs)):
+                raise unknown("input", name, by_name)
 
     def _fill_in(self, sample: Sample, feeds: Feeds) -> None:
         missing = [group for group in self.groups if any(p.name not in feeds[side] for side, p in group.items())]
@@ -134,7 +146,7 @@ class Feeder:
             if first.name in self.state:
                 value = np.zeros(shapes[first.name], first.dtype)
             else:
-                value = generate([(self.graphs[side], p.name) for side, p in group.items()], first, shapes, sample.seed)
+                value = generate([(self.graphs[side], p.name) for side, p in group.items()], first, shapes, sample)
                 self.made_up.update([first.name] if self.given else [])
             for side, port in group.items():
                 fed: Any = feeds[side].setdefault(port.name, fitted(value, port))

@@ -13,6 +13,7 @@ from nbmodel.graph import Graph, NbmodelError
 from nbmodel.graph.matching import carried_from
 from nbmodel.graph.prose import shape_text
 from nbmodel.runtime.ports import Port, must_be_positive, uses
+from nbmodel.runtime.samples import Sample
 
 MAX_INPUT_ELEMENTS = 1 << 29
 """A larger input is not made up."""
@@ -27,20 +28,24 @@ def check_size(name: str, shape: tuple[int, ...]) -> None:
         )
 
 
-def generate(graphs: Iterable[tuple[Graph, str]], port: Port, shapes: Mapping[str, tuple[int, ...]], seed: int) -> Any:
+def generate(
+    graphs: Iterable[tuple[Graph, str]], port: Port, shapes: Mapping[str, tuple[int, ...]], sample: Sample
+) -> Any:
     """Values for `port`. `graphs` holds each model with its name for the port, and `shapes` every input's shape."""
     shape, word = shapes[port.name], port.name.lower()
     check_size(port.name, shape)
     name_seed = zlib.crc32(port.name.encode())
-    rng = np.random.default_rng([name_seed, seed])
+    rng = np.random.default_rng([name_seed, sample.seed])
     if port.dtype.kind == "O":
         values: Any = rng.choice(["the", "quick", "brown", "fox"], shape)
     elif "mask" in word and (port.dtype.kind != "f" or len(shape) <= 2):
-        values = _mask(shape)
+        values = _mask(shape, sample.seed)
     elif port.dtype.kind == "b":
         # A switch is tried both ways, except that there is no cache to use.
         values = (
-            np.full(shape, seed % 2 == 0 and "cache" not in word) if math.prod(shape) == 1 else rng.random(shape) < 0.5
+            np.full(shape, sample.seed % 2 == 0 and "cache" not in word)
+            if math.prod(shape) == 1
+            else rng.random(shape) < 0.5
         )
     elif port.dtype.kind in "iu":
         values = _integers(list(graphs), port, shapes, rng)
@@ -50,15 +55,15 @@ def generate(graphs: Iterable[tuple[Graph, str]], port: Port, shapes: Mapping[st
     elif any(must_be_positive(graph, name) for graph, name in graphs):
         values = rng.uniform(0.5, 1.5, shape)
     else:
-        values = rng.standard_normal(shape, np.float32)
+        values = rng.standard_normal(shape, np.float32) + 3 * sample.level
     array = np.asarray(values).astype(port.dtype)
     return [array, np.flip(array).copy()] if port.is_sequence else array
 
 
-def _mask(shape: tuple[int, ...]) -> np.ndarray:
-    """Ones, but the last item of a batch ends in padding."""
+def _mask(shape: tuple[int, ...], seed: int) -> np.ndarray:
+    """Ones, but the last item of a batch, and of every third sample, ends in padding."""
     mask = np.ones(shape)
-    if len(shape) == 2 and shape[0] > 1:
+    if len(shape) == 2 and shape[0] and (shape[0] > 1 or seed % 3 == 2):
         mask[-1, shape[1] - shape[1] // 4 :] = 0
     return mask
 

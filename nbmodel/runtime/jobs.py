@@ -38,12 +38,8 @@ class Job:
     tolerance: Tolerance
     timeout: float | None
 
-    def outputs(self, worker: Worker, feeds: Sequence[Feed]) -> Results:
-        results = iter(worker.run([(p, feed) for p, feed in zip(self.programs, feeds, strict=True) if p]))
-        return [next(results) if program else {} for program in self.programs]
-
     def examine(self, worker: Worker, feeds: Sequence[Feed]) -> Outcome:
-        results = self.outputs(worker, feeds)
+        results = run_each(worker, self.programs, feeds)
         if not self.stages or any(isinstance(result, Refusal) for result in results):
             return Outcome(results)
         try:
@@ -55,6 +51,12 @@ class Job:
         """What an executor runs. Its process starts a worker of its own, and keeps it for the next task."""
         with lease(timeout=self.timeout) as worker:
             return [self.examine(worker, feeds) for feeds in samples], worker.notes
+
+
+def run_each(worker: Worker, programs: Sequence[Program | None], feeds: Sequence[Feed]) -> Results:
+    """A side without a program has no outputs."""
+    results = iter(worker.run([(program, feed) for program, feed in zip(programs, feeds, strict=True) if program]))
+    return [next(results) if program else {} for program in programs]
 
 
 def ahead(submit: Callable[[T], Future[Any]], items: Iterable[T], window: int) -> Iterator[tuple[T, Future[Any]]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,14 +13,14 @@ import numpy as np
 
 from nbmodel.graph import Graph, Node
 from nbmodel.graph.matching import match_nodes, varying
+from nbmodel.runtime.bodies import Evaluator, RunError
 from nbmodel.runtime.difference import MASKED, Difference, Tolerance
-from nbmodel.runtime.messages import Feed, Pair, Reading, Settings
+from nbmodel.runtime.messages import Feed, Pair, Reading
 from nbmodel.runtime.pairing import candidates, choose, tappable
 from nbmodel.runtime.parts import needed_nodes
-from nbmodel.runtime.process import Worker
 from nbmodel.runtime.quantization import MAX_RANKED, Nudger, loses_bits, worst_count
 from nbmodel.runtime.report import Layer
-from nbmodel.runtime.stages import Plan, Stage, each_stage, read_stages
+from nbmodel.runtime.stages import Plan, Stage, UntappableError, each_stage, read_stages
 
 _Cuts = tuple[set[str], set[str]]
 """The keys of the paired tensors in A and in B."""
@@ -39,21 +40,30 @@ class LayerStudy:
 
     def __init__(
         self,
-        graphs: Sequence[Graph],
+        sides: Sequence[Evaluator],
         nodes: Sequence[Collection[Node]],
-        settings: Sequence[Settings],
         tolerance: Tolerance,
         budget: int,
+        matched: Mapping[str, str] | None = None,
     ) -> None:
-        self._a, self._b = graphs
-        self._tolerance, self._settings = tolerance, settings[0]
+        self._sides, self._worker, self._tolerance, self._budget = sides, sides[0].worker, tolerance, budget
+        self._a, self._b = (side.graph for side in sides)
         self._made = tappable(self._a, nodes[0]), tappable(self._b, nodes[1])
-        self._matched = match_nodes(self._a, self._b)
-        self.plan = Plan(graphs, settings, candidates(self._a, self._b, self._made, self._matched), budget)
+        self._matched = matched or match_nodes(self._a, self._b)
+        self.plan = Plan(sides, candidates(self._a, self._b, self._made, self._matched), budget)
         self._sums: dict[Pair, Difference] = {}
         self._witnesses: dict[str, _Witness] = {}
         self._added: dict[Pair, Difference] = {}
         self._impacts: dict[str, float] = {}
+        self._inner: Sequence[Layer] = ()
+        """The layers of a body in which the difference starts."""
+
+    @property
+    def has_differences(self) -> bool:
+        return any(self._sums[pair].differs for pair in choose(self._sums, outputs_agree=False))
+
+    def first_readings(self, feeds: Sequence[Feed]) -> dict[Pair, Reading]:
+        return self._worker.retrying(lambda: self.plan.lay_out(self._worker, feeds, self._tolerance))
 
     def add(self, readings: Mapping[Pair, Reading], feeds: Sequence[Feed]) -> None:
         own = {pair: reading.difference for pair, reading in readings.items()}
@@ -64,7 +74,7 @@ class LayerStudy:
             if rank and (kind not in self._witnesses or rank < self._witnesses[kind].rank):
                 self._witnesses[kind] = _Witness(rank, feeds, readings)
 
-    def isolate(self, worker: Worker, outputs_agree: bool, both_finish: bool) -> None:
+    def isolate(self, outputs_agree: bool, both_finish: bool) -> None:
         """Find the error that each node adds, by running it on A's inputs; for a quantized one, also its impact."""
         chosen = choose(self._sums, outputs_agree)
         for witness in {id(witness.readings): witness for witness in self._witnesses.values()}.values():
@@ -76,7 +86,7 @@ class LayerStudy:
             a, b = witness.feeds
             feeds = a, {name: a[name] if _is_like(a.get(name), value) else value for name, value in b.items()}
             stages = self.plan.forced(given)
-            readings = read_stages(worker, stages, feeds, self._tolerance)
+            readings = read_stages(self._worker, stages, feeds, self._tolerance)
             isolated = self._isolated(chosen, readings, given)
             for pair in isolated:
                 new = readings[pair].difference
@@ -86,7 +96,33 @@ class LayerStudy:
                     pair for pair in isolated if pair in given and 0 < readings[pair].difference.max_abs < math.inf
                 ]
                 if ranked := self._quantized(finite, _cuts(chosen)):
-                    self._impacts = worker.retrying(partial(self._rank, worker, stages, feeds, ranked))
+                    self._impacts = self._worker.retrying(partial(self._rank, stages, feeds, ranked))
+        first = next((layer for layer in self._layers(chosen).values() if layer.diverges), None)
+        if first and self._a.index.nodes[first.node_ids[0]].bodies:
+            with suppress(RunError, UntappableError):  # Then the owner's output stands for its body.
+                found = (self._inside(first, witness.feeds) for witness in self._witnesses.values())
+                self._inner = next(filter(None, found), ())
+
+    def _inside(self, owner: Layer, feeds: Sequence[Feed]) -> Sequence[Layer]:
+        """The layers of the owner's body, in the first run of it that differs, if one of them diverges."""
+        nodes = [side.graph.index.nodes[id] for side, id in zip(self._sides, owner.node_ids, strict=True)]
+        if nodes[0].op != nodes[1].op:
+            return ()
+        study = None
+        for (left, a), (right, b) in zip(*map(Evaluator.entries, self._sides, nodes, feeds), strict=False):
+            if left.attribute != right.attribute:
+                break
+            if study is None:
+                inner = self._a.index.order(left.id), self._b.index.order(right.id)
+                study = LayerStudy(self._sides, inner, self._tolerance, self._budget, self._matched)
+                study.add(study.first_readings((a, b)), (a, b))
+            else:
+                study.add(read_stages(self._worker, study.plan.stages, (a, b), self._tolerance), (a, b))
+            if study._witnesses:
+                study.isolate(outputs_agree=False, both_finish=False)
+                found = study.findings(outputs_agree=False, outputs_differ=False)
+                return found["layers"] if found["first_divergence"] else ()
+        return ()
 
     def _quantized(self, pairs: Iterable[Pair], cuts: _Cuts) -> list[Pair]:
         found = [
@@ -98,11 +134,11 @@ class LayerStudy:
         ]
         return sorted(found, key=lambda pair: -self._added[pair].relative)[:MAX_RANKED]
 
-    def _rank(self, worker: Worker, stages: list[Stage], feeds: Sequence[Feed], pairs: list[Pair]) -> dict[str, float]:
-        nudger = Nudger(worker, self._a, feeds[0], self._settings, {p.a.key: self._sums[p].dtypes[0] for p in pairs})
+    def _rank(self, stages: list[Stage], feeds: Sequence[Feed], pairs: list[Pair]) -> dict[str, float]:
+        nudger = Nudger(self._sides[0], feeds[0], {p.a.key: self._sums[p].dtypes[0] for p in pairs})
         stages = [replace(stage, gaps=frozenset(pairs)) for stage in stages]
         impacts: dict[str, float] = {}
-        for readings in each_stage(worker, stages, feeds, self._tolerance):
+        for readings in each_stage(self._worker, stages, feeds, self._tolerance):
             impacts |= nudger.impacts({p.a.key: found.gap for p, found in readings.items() if found.gap is not None})
         return impacts
 
@@ -122,7 +158,7 @@ class LayerStudy:
         """The fields of a `Report` that tell of layers."""
         chosen = choose(self._sums, outputs_agree)
         cuts = _cuts(chosen)
-        layers = {pair: self._layer(pair, cuts) for pair in chosen}
+        layers = self._layers(chosen)
         first = next((pair for pair in chosen if layers[pair].diverges), None)
         if first is None and outputs_differ and self._added:
             # No node adds more than rounding would, but the model amplifies it.
@@ -134,15 +170,22 @@ class LayerStudy:
         hurting = sorted((pair for pair in chosen if layers[pair].impact), key=lambda pair: -self._impacts[pair.a.key])
         worst = hurting[: worst_count([self._impacts[pair.a.key] for pair in hurting])]
         names = (node.name for pair in worst for node in self._to_exclude(pair, cuts))
+        ordered = list(layers.values())
+        if first and self._inner:
+            ordered[chosen.index(first) : chosen.index(first)] = self._inner
         return {
-            "layers": tuple(layers.values()),
-            "first_divergence": first and first.a.key,
+            "layers": tuple(ordered),
+            "first_divergence": next((layer.name for layer in ordered if layer.diverges), None),
             "quantized": tuple(layers[pair] for pair in hurting),
             "nodes_to_exclude": tuple(dict.fromkeys(filter(None, names))),
             "unpaired": tuple(
                 tuple(key for key in made if key not in paired) for made, paired in zip(self._made, cuts, strict=True)
             ),
         }
+
+    def _layers(self, chosen: Sequence[Pair]) -> dict[Pair, Layer]:
+        cuts = _cuts(chosen)
+        return {pair: self._layer(pair, cuts) for pair in chosen}
 
     def _layer(self, pair: Pair, cuts: _Cuts) -> Layer:
         total, added = self._sums[pair], self._added.get(pair)

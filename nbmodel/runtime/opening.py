@@ -9,13 +9,16 @@ import numpy as np
 
 from nbmodel.graph import NbmodelError
 from nbmodel.runtime.feeder import Feeder, Prepared
-from nbmodel.runtime.jobs import Results
+from nbmodel.runtime.jobs import Results, run_each
 from nbmodel.runtime.messages import Refusal, Settings
 from nbmodel.runtime.ports import ports
 from nbmodel.runtime.process import Worker
 from nbmodel.runtime.programs import Program, whole
 from nbmodel.runtime.report import Skipped
 from nbmodel.runtime.samples import Sample
+
+MAX_TRIED_SAMPLES = 8
+"""A model that fails on this many samples in a row, from the first on, is taken to fail on all."""
 
 
 @dataclass(frozen=True)
@@ -35,14 +38,32 @@ def first_run(worker: Worker, feeder: Feeder, settings: Sequence[Settings]) -> O
 
     def run(feeder: Feeder) -> Opening:
         prepared, skipped = first_readable(feeder)
-        ran = iter(worker.run([(p, feed) for p, feed in zip(programs, prepared.feeds, strict=True) if p]))
-        results = [program if isinstance(program, Refusal) else next(ran) for program in built]
+        ran = zip(built, run_each(worker, programs, prepared.feeds), strict=True)
+        results = [program if isinstance(program, Refusal) else result for program, result in ran]
         return Opening(feeder, prepared, programs, results, skipped, feeder.samples[len(skipped) + 1 :])
 
     opening = run(feeder)
     if _all_fail(opening) and (resized := _at_working_sizes(opening)) and not _all_fail(second := run(resized)):
         return second
     return opening
+
+
+def best_start(worker: Worker, opening: Opening) -> tuple[Prepared, Results]:
+    """The earliest sample on which the most sides finish. A failure may be the sample's fault, and not the model's."""
+    best = opening.prepared, opening.results
+    for sample in opening.rest[: MAX_TRIED_SAMPLES - 1]:
+        if not any(refusal.kind == "run" for refusal in _refusals(best[1])):
+            break
+        if isinstance(prepared := opening.feeder.prepare(sample), Prepared):
+            ran = zip(opening.programs, run_each(worker, opening.programs, prepared.feeds), best[1], strict=True)
+            results = [result if program else refusal for program, result, refusal in ran]
+            if len(_refusals(results)) < len(_refusals(best[1])):
+                best = prepared, results
+    return best
+
+
+def _refusals(results: Results) -> list[Refusal]:
+    return [result for result in results if isinstance(result, Refusal)]
 
 
 def first_readable(feeder: Feeder) -> tuple[Prepared, list[Skipped]]:

@@ -19,8 +19,8 @@ from nbmodel.runtime.preprocess import METADATA_KEY, PRESETS, Choice, PhotoFunct
 from nbmodel.runtime.samples import Sample
 from nbmodel.runtime.sizing import Group, lead
 
-PHOTO_SIZES = ((224, 224), (256, 320))
-"""The first and the second size where a model leaves them free. Networks that halve five times take both."""
+PHOTO_SIZES = ((224, 224), (256, 320), (231, 245))
+"""The first, the second and the odd size where a model leaves them free. The first two can be halved five times."""
 _LAYOUTS = ("NCHW", "NHWC", "CHW", "HWC")
 
 
@@ -51,9 +51,11 @@ class PhotoInputs:
             raise unknown("layout", steps.layout, _LAYOUTS)
         if not group[side].layout:
             raise NbmodelError(f"Input `{group[side].name}` is no image. Give a function as its preprocessing.")
+        steps = replace(steps, layout=steps.layout or group[side].layout)
+        if steps.edges and not steps.size and fixed.keys().isdisjoint("HW"):
+            return steps
         height, width = steps.size or PHOTO_SIZES[0]
-        size = fixed.get("H", height), fixed.get("W", width)
-        return replace(steps, size=size, layout=steps.layout or group[side].layout)
+        return replace(steps, size=(fixed.get("H", height), fixed.get("W", width)))
 
     def _guess(self, side: int, group: Group) -> Preprocess:
         """Unless each model names its own, both see the same part of the photo and, if they can, the same numbers."""
@@ -79,25 +81,28 @@ class PhotoInputs:
             for side, port in list(group.items())[:1]
         }
 
-    def _dims(self, group: Group, side: int, sample: Sample) -> dict[str, int]:
+    def _dims(self, group: Group, side: int, sample: Sample, photo: Image.Image | None = None) -> dict[str, int]:
         steps = self.preprocess[side]
-        own = steps.size if isinstance(steps, Preprocess) and not sample.second_size else None
-        height, width = own or PHOTO_SIZES[1]
+        height, width = PHOTO_SIZES[sample.size]
+        if isinstance(steps, Preprocess) and not sample.size:
+            height, width = steps.size or (steps.edges.size_for(photo) if steps.edges and photo else (height, width))
         return {"N": sample.batch, "C": group[side].channels, "H": height, "W": width} | _fixed_dims(group, side)
 
     def feed(self, photo: Image.Image, sample: Sample, feeds: Sequence[dict[str, Any]]) -> Image.Image:
         """Fill `feeds`, and return what the last side sees."""
+        if sample.level:
+            photo = photo.point(lambda byte: byte // 4 + 96 * (1 + sample.level))
         made: dict[object, tuple[Image.Image, np.ndarray]] = {}
         picture = photo
         for turn, group in enumerate(self.groups):
             for side, port in group.items():
                 steps = self.preprocess[side]
                 if isinstance(steps, Preprocess):
-                    dims = self._dims(group, side, sample)
+                    dims = self._dims(group, side, sample, photo)
                     check_size(port.name, tuple(dims.values()))
                     if (recipe := (repr(steps), *dims.values(), port.dtype, turn)) not in made:
-                        seen = steps.fit(photo, (dims["H"], dims["W"]))
-                        made[recipe] = seen, _batch(steps.planes(seen, dims["C"]), dims["N"], turn, steps, port)
+                        seen, planes = steps.apply(photo, dims["C"], (dims["H"], dims["W"]))
+                        made[recipe] = seen, _batch(planes, dims["N"], turn, steps, port)
                     picture, feeds[side][port.name] = made[recipe]
                 elif steps and not turn:
                     feeds[side].update(_from_function(steps, photo, port, ports(self._graphs[side])))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Container
 from importlib.util import find_spec
 from itertools import groupby
 from pathlib import Path
@@ -40,13 +41,13 @@ def sample_photos() -> dict[str, Path]:
     return {name: Path(spec.origin).parent / "data" / file for name, file in _SAMPLES.items()}
 
 
-def find_photos(folder: Path) -> list[Path]:
-    """The images in a folder and below it, without hidden ones. Frame 2 comes before frame 10."""
+def find_files(folder: Path, suffixes: Container[str]) -> list[Path]:
+    """The files in a folder and below it, without hidden ones. Frame 2 comes before frame 10."""
     found = []
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
         found += [Path(parent, name) for name in files if not name.startswith(".")]
-    return sorted((path for path in found if path.suffix.lower() in SUFFIXES), key=_natural_order)
+    return sorted((path for path in found if path.suffix.lower() in suffixes), key=_natural_order)
 
 
 def _natural_order(path: Path) -> tuple[object, ...]:
@@ -81,6 +82,8 @@ def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I"):
         # Pillow would clip 16 bits to 255, not scale them.
         image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    elif image.mode == "F":
+        image = Image.fromarray(np.rint(np.nan_to_num(np.asarray(image)).clip(0, 1) * 255).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")

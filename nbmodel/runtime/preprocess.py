@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -19,6 +20,25 @@ METADATA_KEY = "nbmodel.preprocess"
 
 
 @dataclass(frozen=True)
+class Edges:
+    """A size that keeps the photo's proportions: as large as both limits allow."""
+
+    shortest: int | None = None
+    longest: int | None = None
+    multiple: int = 1
+    least_change: bool = False
+    """Whether the longest edge may take the length `shortest` in its place, where that scales the photo less."""
+
+    def size_for(self, photo: Image.Image) -> tuple[int, int]:
+        limits = (self.shortest, min(photo.size)), (self.longest, max(photo.size))
+        zoom = min((limit / edge for limit, edge in limits if limit), default=1.0)
+        if self.least_change and self.shortest:
+            zoom = min(zoom, self.shortest / max(photo.size), key=lambda zoom: abs(1 - zoom))
+        height, width = (max(1, round(edge * zoom / self.multiple)) * self.multiple for edge in photo.size[::-1])
+        return height, width
+
+
+@dataclass(frozen=True)
 class Preprocess:
     """Fit a photo to `size`, then compute ``(byte * scale - mean) / std``. Change one with `dataclasses.replace`."""
 
@@ -30,14 +50,21 @@ class Preprocess:
     bgr: bool = False
     crop: float | None = None
     """The share of the photo to keep, around its centre and in proportion. None stretches all of it."""
+    squeeze: bool = False
+    """Whether `crop` keeps that share of each side, and stretches it."""
     resample: int = Image.Resampling.BILINEAR
     size: tuple[int, int] | None = None
     """Height and width, where the model leaves them free."""
     layout: str | None = None
     """"NCHW", "NHWC", "CHW" or "HWC"; None reads it off the model."""
+    edges: Edges | None = None
+    """Without a `size`, each photo gets its own from these."""
+    pad: bool = False
+    """Whether a photo keeps its proportions inside `size`, with zeros below it and to its right."""
 
     def __str__(self) -> str:
-        fit = "stretched" if self.crop is None else f"centre {self.crop:.0%}"
+        whole = "padded" if self.pad and self.size else "in proportion" if self.edges and not self.size else "stretched"
+        fit = whole if self.crop is None else f"centre {self.crop:.0%}"
         size = f" to {self.size[0]}×{self.size[1]}" if self.size else ""
         mean, std = (", ".join(f"{number:g}" for number in numbers) for numbers in (self.mean, self.std))
         steps = [
@@ -50,18 +77,29 @@ class Preprocess:
         ]
         return f"{self.name}: {', '.join(filter(None, steps))}"
 
-    def fit(self, photo: Image.Image, size: tuple[int, int]) -> Image.Image:
-        """The part of `photo` that the model sees, at the model's size."""
+    def apply(self, photo: Image.Image, channels: int, size: tuple[int, int]) -> tuple[Image.Image, np.ndarray]:
+        """What the model sees of `photo` at `size`, as a picture and as numbers with the channels first."""
+        if not (self.pad and self.size):
+            picture = self._fitted(photo, size)
+            return picture, self._planes(picture, channels)
+        own = self.edges.size_for(photo) if self.edges else photo.size[::-1]
+        zoom = min(size[0] / own[0], size[1] / own[1], 1.0 if self.edges else math.inf)
+        height, width = (max(1, round(edge * zoom)) for edge in own)
+        picture = self._fitted(photo, (height, width))
+        planes = np.pad(self._planes(picture, channels), ((0, 0), (0, size[0] - height), (0, size[1] - width)))
+        return picture.crop((0, 0, size[1], size[0])), planes
+
+    def _fitted(self, photo: Image.Image, size: tuple[int, int]) -> Image.Image:
         height, width = size
         box = None
         if self.crop is not None:
-            zoom = self.crop * min(photo.width / width, photo.height / height)
-            left, top = max(0, photo.width - zoom * width) / 2, max(0, photo.height - zoom * height) / 2
+            zoom = min(photo.width / width, photo.height / height)
+            whole = photo.size if self.squeeze else (zoom * width, zoom * height)
+            left, top = (max(0, edge - self.crop * part) / 2 for edge, part in zip(photo.size, whole, strict=True))
             box = (left, top, photo.width - left, photo.height - top)
         return photo.resize((width, height), self.resample, box, reducing_gap=3.0)
 
-    def planes(self, picture: Image.Image, channels: int) -> np.ndarray:
-        """The numbers, channels first."""
+    def _planes(self, picture: Image.Image, channels: int) -> np.ndarray:
         bands = picture.convert({1: "L", 3: "RGB", 4: "RGBA"}[channels]).split()
         if self.bgr and channels > 1:
             bands = (*bands[2::-1], *bands[3:])
@@ -123,13 +161,28 @@ def _from_config(config: Mapping[str, Any]) -> Preprocess:
     size = config.get("size") if config.get("do_resize", True) else None
     if config.get("do_center_crop", "crop_size" in config) and config.get("crop_size"):
         kept = _height_and_width(config["crop_size"])
-        return replace(steps, size=kept, crop=min(1.0, min(kept) / min(_height_and_width(size or min(kept)))))
+        share = float(config.get("crop_pct") or 1) * min(kept) / min(_height_and_width(size or min(kept)))
+        return replace(steps, size=kept, crop=min(1.0, share), squeeze=isinstance(size, Mapping) and "height" in size)
     if not size:
         return steps
+    if (edges := _edges(config, size)) and "crop_pct" not in config:
+        canvas = config.get("pad_size") if config.get("do_pad") else None
+        fixed = _height_and_width(canvas) if isinstance(canvas, Mapping) else None
+        return replace(steps, edges=edges, size=fixed, pad=bool(config.get("do_pad")))
     fitted = _height_and_width(size)
     # ConvNeXt's processor, which ResNets share, crops only below 384 pixels.
     crop = config.get("crop_pct") if min(fitted) < 384 else None
     return replace(steps, size=fitted, crop=crop and min(1.0, float(crop)))
+
+
+def _edges(config: Mapping[str, Any], size: Any) -> Edges | None:
+    multiple = int(config.get("ensure_multiple_of") or config.get("size_divisor") or 1)
+    if config.get("keep_aspect_ratio"):
+        return Edges(min(_height_and_width(size)), None, multiple, least_change=True)
+    if not isinstance(size, Mapping):
+        size = {"shortest_edge": size, "longest_edge": config["max_size"]} if config.get("max_size") else {}
+    shortest, longest = (int(size[key]) if size.get(key) else None for key in ("shortest_edge", "longest_edge"))
+    return Edges(shortest, longest, multiple) if shortest or longest else None
 
 
 def _height_and_width(size: Any) -> tuple[int, int]:

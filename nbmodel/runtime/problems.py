@@ -101,12 +101,10 @@ def _failure(evaluator: Evaluator, feed: Values, refusal: Refusal, on: str) -> P
     node, read = graph.index.nodes[failure.node_id], {}
     with suppress(RunError):
         # In a body, the last inputs that can be computed are those of the iteration that fails.
-        for known in evaluator.visits(feed, graph.index.scope_of[node.id]):
-            read = {
-                key: _Range.of(value) for key, value in evaluator.compute(known, graph.index.inputs[node.id]).items()
-            }
+        for inner, known in evaluator.visits(feed, graph.index.scope_of[node.id]):
+            read = {key: _Range.of(value) for key, value in inner.compute(known, graph.index.inputs[node.id]).items()}
             if refusal.kind == "run" and graph.index.scope_of[node.id] != MAIN:
-                evaluator.compute(known, graph.index.outputs[node.id])
+                inner.compute(known, graph.index.outputs[node.id])
     message = f"{on}, {mention(graph, node)} fails: {failure.message.rstrip('.')}.{_reads(read)}"
     return Problem("run-failure", message, node, (node,))
 

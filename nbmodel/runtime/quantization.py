@@ -13,11 +13,12 @@ from itertools import accumulate
 import numpy as np
 from onnx import helper
 
-from nbmodel.graph import MAIN, Graph, Node
+from nbmodel.graph import MAIN, Node
+from nbmodel.runtime.bodies import Evaluator
 from nbmodel.runtime.difference import Difference, Tolerance, measure
-from nbmodel.runtime.messages import GIVEN, Feed, Refusal, Settings
-from nbmodel.runtime.parts import input_types, needed_nodes, part, type_of
-from nbmodel.runtime.process import Worker, gist
+from nbmodel.runtime.messages import GIVEN, Feed, Refusal
+from nbmodel.runtime.parts import needed_nodes, part
+from nbmodel.runtime.process import gist
 from nbmodel.runtime.stages import UntappableError
 
 MAX_RANKED = 64
@@ -45,15 +46,14 @@ def worst_count(impacts: Sequence[float]) -> int:
 class Nudger:
     """Runs A with an error added to one of the tensors whose types are in `dtypes`."""
 
-    def __init__(self, worker: Worker, graph: Graph, feed: Feed, settings: Settings, dtypes: Mapping[str, str]):
-        self._worker = worker
-        zeros = {key: np.zeros((), dtype) for key, dtype in dtypes.items()}
-        self._feed = {**feed, **{f"{key}@gap": zero for key, zero in zeros.items()}}
-        types = input_types(graph) | {f"{key}@gap": type_of(zero) for key, zero in zeros.items()}
+    def __init__(self, side: Evaluator, feed: Feed, dtypes: Mapping[str, str]):
+        self._worker, graph = side.worker, side.graph
+        self._feed = {**feed, **{f"{key}@gap": np.zeros((), dtype) for key, dtype in dtypes.items()}}
+        types = side.types(self._feed)
         outputs = graph.index.results[MAIN]
         nodes = needed_nodes(graph, [*outputs, *dtypes], types)
         nudges = {key: helper.make_node("Add", [key, f"{key}@gap"], [key + GIVEN]) for key in dtypes}
-        self._program = part(graph, nodes, types, outputs, settings, nudges)
+        self._program = part(graph, nodes, types, outputs, side.settings, nudges)
         self._plain = self._outputs([{}])[0]
 
     def _outputs(self, gaps: Sequence[Mapping[str, np.ndarray]]) -> list[Feed]:

@@ -13,9 +13,10 @@ import numpy as np
 from PIL import Image
 
 from nbmodel.graph import NbmodelError
-from nbmodel.runtime.photos import find_photos
+from nbmodel.runtime.photos import SUFFIXES, find_files
 
 Inputs = str | os.PathLike[str] | Image.Image | np.ndarray | Mapping[str, Any] | Iterable[Any] | None
+_ARRAY_SUFFIXES = (".npz", ".npy")
 _KINDS = "an image, a folder of images, an .npz keyed by input name, a dict of arrays, or a list of those"
 
 
@@ -28,12 +29,15 @@ class Sample:
     folder: str = ""
     """The name of the folder that holds it, below the one that was given."""
     batch: int = 1
-    second_size: bool = False
+    size: int = 0
+    """Which of the sizes that are tried for free dimensions it takes."""
+    level: int = 0
+    """1 or -1 if its values are moved up or down, to enter other branches."""
 
     @property
     def is_probe(self) -> bool:
-        """Whether it only repeats another sample at a second size or batch."""
-        return self.batch > 1 or self.second_size
+        """Whether it only repeats another sample at another size, batch or level."""
+        return self.batch > 1 or bool(self.size or self.level)
 
     def read_arrays(self) -> Mapping[str, Any] | np.ndarray:
         """An .npz may put `in:` before the names of inputs, and `out:` before arrays that are none."""
@@ -76,15 +80,17 @@ def _found(inputs: Inputs) -> Iterator[Sample]:
 
 def _at(path: Path) -> Iterator[Sample]:
     if os.path.isdir(path):
-        photos = find_photos(path)
-        if not photos:
-            raise NbmodelError(f"{path} holds no images. Choose a folder with JPEG, PNG or WebP files.")
-        for photo in photos:
-            below = photo.relative_to(path)
-            yield Sample(below.as_posix(), photo, folder=below.parent.name)
+        files = find_files(path, SUFFIXES) or find_files(path, _ARRAY_SUFFIXES)
+        if not files:
+            raise NbmodelError(f"{path} holds no images. Choose a folder with JPEG, PNG, WebP or .npz files.")
+        for file in files:
+            below = file.relative_to(path)
+            yield replace(_sample(file), name=below.as_posix(), folder=below.parent.name)
     elif not os.path.isfile(path):
         raise NbmodelError(f"{path} does not exist. Give {_KINDS}.")
-    elif path.suffix.lower() in (".npz", ".npy"):
-        yield Sample(path.name, arrays=path)
     else:
-        yield Sample(path.name, path)
+        yield _sample(path)
+
+
+def _sample(file: Path) -> Sample:
+    return Sample(file.name, arrays=file) if file.suffix.lower() in _ARRAY_SUFFIXES else Sample(file.name, file)

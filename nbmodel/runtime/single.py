@@ -44,8 +44,8 @@ def _evaluator(
 def run(graph: Graph, inputs: Inputs = None, values: Iterable[str] | None = None, **options: Any) -> dict[str, Any]:
     """The outputs, or else `values`, by key. `options` are `preprocess`, `settings`, `timeout` and `stop`.
 
-    Only what `values` need is run, so a broken model gives those before its fault. A value in the body of a loop gets
-    a first axis for the iterations, or is the last one if their shapes differ.
+    Only what `values` need is run, so a broken model gives those before its fault. A value in the body of a loop, or in
+    a function that is called several times, gets a first axis for the runs, or is the last one if their shapes differ.
     """
     with _evaluator(graph, inputs, **options) as (evaluator, feeder):
         if values is None:
@@ -71,10 +71,10 @@ def _finished(evaluator: Evaluator, opening: Opening) -> dict[str, Any]:
 
 def _in_scope(evaluator: Evaluator, feed: Values, scope: str, keys: list[str]) -> dict[str, Any]:
     index = evaluator.graph.index
-    runs = [evaluator.compute(known, keys) for known in islice(evaluator.visits(feed, scope), MAX_ITERATIONS)]
+    runs = [inner.compute(known, keys) for inner, known in islice(evaluator.visits(feed, scope), MAX_ITERATIONS)]
     if not runs:
         raise RunError(f"`{scope}` does not run on this input, so it computes nothing. Try another input.")
-    repeats = False
+    repeats = len(runs) > 1
     while owner := index.scopes[scope].owner:
         repeats |= not index.nodes[owner].is_a("If")
         scope = index.scope_of[owner]

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Container, Mapping, Sequence
 
-from nbmodel.graph.matching import pair_names
+from nbmodel.graph.matching import pair_alike
 from nbmodel.runtime.ports import Dims, Port
 from nbmodel.runtime.samples import Sample
 
-FREE_SIZES = (16, 32)
-"""The first and the second size for a free dimension that is neither a batch nor a photo's."""
+FREE_SIZES = (16, 32, 21)
+"""The first, the second and the odd size for a free dimension that is neither a batch nor a photo's."""
 Group = dict[int, Port]
 """By side: an input of one model and its partner in the other, which get the same values."""
 
@@ -18,7 +18,8 @@ def grouped(sides: Sequence[Mapping[str, Port]]) -> list[Group]:
     groups = {name: {0: port} for name, port in sides[0].items()}
     if len(sides) == 1:
         return list(groups.values())
-    partners = {other: name for name, other in pair_names(*sides).items()}
+    kinds = ({name: (port.dtype, port.dims) for name, port in side.items()} for side in sides)
+    partners = {other: name for name, other in pair_alike(*kinds).items()}
     for other, name in partners.items():
         groups[name][1] = sides[1][other]
     return [*groups.values(), *({1: port} for name, port in sides[1].items() if name not in partners)]
@@ -64,4 +65,4 @@ def _free_size(symbol: str, axis: int, sample: Sample) -> int:
     if "batch" in symbol or (axis == 0 and not is_long):
         return sample.batch
     # With nothing cached, a mask is as long as the new tokens, whatever formula names its length.
-    return 0 if symbol.startswith("past") and "+" not in symbol else FREE_SIZES[sample.second_size]
+    return 0 if symbol.startswith("past") and "+" not in symbol else FREE_SIZES[sample.size]

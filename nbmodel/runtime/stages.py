@@ -12,10 +12,11 @@ from onnx import TypeProto
 
 from nbmodel.graph import Graph, NbmodelError, Node
 from nbmodel.graph.matching import varying
+from nbmodel.runtime.bodies import Evaluator
 from nbmodel.runtime.difference import Tolerance
 from nbmodel.runtime.layouts import Axes
 from nbmodel.runtime.messages import Feed, Pair, Reading, Refusal, Settings, Step
-from nbmodel.runtime.parts import input_types, needed_nodes, parse_type, part
+from nbmodel.runtime.parts import needed_nodes, parse_type, part
 from nbmodel.runtime.process import Worker, WorkerDiedError, gist
 from nbmodel.runtime.programs import Program
 
@@ -120,20 +121,23 @@ def each_stage(
 class Plan:
     """The stages for two models. They are laid out on a first sample, whose tensors show how many fit the budget."""
 
-    def __init__(self, graphs: Sequence[Graph], settings: Sequence[Settings], pairs: Sequence[Pair], budget: int):
-        self._graphs, self._settings, self._pairs, self._budget = graphs, settings, pairs, budget
+    def __init__(self, sides: Sequence[Evaluator], pairs: Sequence[Pair], budget: int):
+        self._sides, self._pairs, self._budget = sides, pairs, budget
+        self._settings = [side.settings for side in sides]
         self.stages: list[Stage] = []
 
     def lay_out(self, worker: Worker, feeds: Sequence[Feed], tolerance: Tolerance) -> dict[Pair, Reading]:
         readings: dict[Pair, Reading] = {}
-        for new in each_stage(worker, self._grow(worker, readings), feeds, tolerance):
+        for new in each_stage(worker, self._grow(worker, feeds, readings), feeds, tolerance):
             readings |= new
         return readings
 
-    def _grow(self, worker: Worker, readings: Mapping[Pair, Reading]) -> Iterator[Stage]:
+    def _grow(self, worker: Worker, feeds: Sequence[Feed], readings: Mapping[Pair, Reading]) -> Iterator[Stage]:
         """Yields each stage, and goes on when `readings` holds its results."""
-        wanted = _keys(self._pairs)
-        self._slicers = [Slicer(g, input_types(g), wanted[side], varying(g)) for side, g in enumerate(self._graphs)]
+        self._slicers = [
+            Slicer(side.graph, side.types(feed), wanted, varying(side.graph))
+            for side, feed, wanted in zip(self._sides, feeds, _keys(self._pairs), strict=True)
+        ]
         self.stages, self._slices = [], []
         start, count = 0, _FIRST_PAIRS
         while pairs := tuple(self._pairs[start : start + count]):

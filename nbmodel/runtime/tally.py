@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nbmodel.runtime.classes import folder_classes
-from nbmodel.runtime.difference import Difference, Tolerance, as_array
+from nbmodel.runtime.difference import Difference, Tolerance, as_array, small_column_differs
 from nbmodel.runtime.feeder import Feeder, Prepared
 from nbmodel.runtime.layouts import measure_aligned
 from nbmodel.runtime.report import Example, Output, Score, View
@@ -36,6 +36,7 @@ class Tally:
         self._classes: dict[str, int] | None = None
         self._sums: dict[str, Difference] = {}
         self._metrics: dict[str, dict[str, tuple[float, int]]] = {}
+        self._varies = False
         self.views = dict(views)
         self.scores: list[Score] = []
         self.examples: list[Example] = []
@@ -56,16 +57,26 @@ class Tally:
             if a is not None and b is not None:
                 found, axes = measure_aligned(results[0][name], results[1][other], self.tolerance, self._may_transpose)
                 b = b.transpose(axes) if axes else b
+                if not (found.identical or found.differs) and small_column_differs(a, b, self.tolerance):
+                    found = replace(found, differs=True)
                 self._sums[name] = self._sums[name] + found if name in self._sums else found
                 metrics[name] = {"max_abs": found.max_abs, "relative": found.relative}
                 metrics[name] |= self._score(name, a, b, prepared)
             shown[name] = a, b
+        if self.examples and not self._varies:
+            before, now = ([as_array(a) for a, _ in pairs.values()] for pairs in (self.examples[0].outputs, shown))
+            self._varies = not all(map(np.array_equal, before, now))
         feed = prepared.feeds[0]
         self.sizes[tuple((name, value.shape) for name, value in feed.items() if isinstance(value, np.ndarray))] = None
         if not prepared.sample.is_probe:
             worst = max((numbers["relative"] for numbers in metrics.values()), default=math.nan)
             self.scores.append(Score(prepared.sample.name, worst, metrics, self._label(prepared)))
             self._keep(Example(self.scores[-1], None, shown, (prepared.feeds[0], prepared.feeds[1])), prepared)
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether A gave the same outputs for several samples."""
+        return len(self.scores) > 1 and not self._varies
 
     def _aspect(self, prepared: Prepared) -> float | None:
         for side, name, layout in self._images:

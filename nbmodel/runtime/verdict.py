@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from nbmodel.graph.prose import count, quoted, shape_text
+from nbmodel.graph import Graph
+from nbmodel.graph.matching import forks
+from nbmodel.graph.prose import count, names, quoted, shape_text
 from nbmodel.runtime.report import Failure, Layer, Output, Verdict
 
 
@@ -30,17 +32,23 @@ def judge(
             len(differing) > 1
         )
         return Verdict.DIFFERENT, f"{_gap(worst)}.{others}"
-    if not any(output.count or output.infinities[0] for output in outputs.values()):
+    if not any(map(_has_numbers, outputs.values())):
         return (
             Verdict.NOT_COMPARABLE,
             "The outputs hold no numbers." if outputs else "No output of A has a partner in B.",
         )
     if lost:
         return Verdict.DIFFERENT, f"B has no output {quoted(lost)}. The others agree {on}."
+    if blank := [name for name, output in outputs.items() if all(output.nans) and not _has_numbers(output)]:
+        return Verdict.NOT_COMPARABLE, f"Both sides give only NaN in {quoted(blank)}. The other outputs agree {on}."
     if all(output.identical for output in outputs.values()):
         return Verdict.IDENTICAL, f"Every output is the same {on}."
     largest = max(output.max_abs for output in outputs.values())
     return Verdict.CLOSE, f"Every output is within the tolerance {on}; the largest gap is {largest:.3g}."
+
+
+def _has_numbers(output: Output) -> bool:
+    return bool(output.count or output.infinities[0])
 
 
 def _stops(side: str, failure: Failure | None) -> str:
@@ -57,7 +65,8 @@ def _gap(output: Output) -> str:
         return f"`{output.name}` holds NaN in different places: {output.nans[0]:,} in A and {output.nans[1]:,} in B"
     if math.isinf(output.max_abs):
         return f"`{output.name}` holds an infinity, or other parts, on one side only"
-    return f"`{output.name}` differs by up to {output.max_abs:.3g}, and by {100 * output.relative:.3g}% overall"
+    overall = f", and by {100 * output.relative:.3g}% overall" if output.relative < 10 else ""
+    return f"`{output.name}` differs by up to {output.max_abs:.3g}{overall}"
 
 
 def what_was_computed(layers: Sequence[Layer], first: str | None) -> str:
@@ -72,9 +81,17 @@ def what_was_computed(layers: Sequence[Layer], first: str | None) -> str:
     )
 
 
+def agreement_notes(graphs: Sequence[Graph], is_constant: bool) -> Iterator[str]:
+    """What agreeing on these samples leaves open."""
+    if is_constant:
+        yield "The outputs are the same for every sample, so they say little. Try other inputs, or compare the layers."
+    if branching := next(filter(forks, graphs), None):
+        yield f"Of {names(branching, forks(branching))}, only the branches that these samples enter were compared."
+
+
 def output_notes(outputs: Mapping[str, Output]) -> Iterator[str]:
-    if names := [name for name, output in outputs.items() if all(output.nans)]:
-        yield f"Both sides give NaN in {quoted(names)}. `nbmodel check --run` finds the node that makes it."
+    if spoilt := [name for name, output in outputs.items() if all(output.nans)]:
+        yield f"Both sides give NaN in {quoted(spoilt)}. `nbmodel check --run` finds the node that makes it."
     for name, output in outputs.items():
         if output.dtypes[0] != output.dtypes[1]:
             yield f"`{name}` is {output.dtypes[0]} in A and {output.dtypes[1]} in B."

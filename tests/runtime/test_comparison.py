@@ -133,7 +133,7 @@ def test_a_difference_that_shows_only_at_another_size_is_found():
     total = snapshot("g (float[1,n] x) => (y) { y = ReduceSum(x) }")
     assert compare(total, start).verdict == "different"
     assert compare(total.with_sizes({"x": (1, 16)}), start).verdict == "identical"
-    assert [sizes["x"] for sizes in compare(whole, whole).sizes] == [(1, 16), (1, 32)]
+    assert [sizes["x"] for sizes in compare(whole, whole).sizes] == [(1, 16), (1, 32), (1, 21)]
 
 
 def test_sizes_that_the_model_needs_are_worked_out():
@@ -228,3 +228,93 @@ def test_piper_is_identical_to_itself_and_makes_sound():
     assert report.verdict == "identical"
     assert feed["input_lengths"].tolist() == [6]
     assert np.abs(run(hub_model("piper"), feed)["output"]).max() > 0
+
+
+def test_an_absolute_tolerance_alone_is_the_whole_gate():
+    assert compare(scaled(1000), scaled(1000.05), X, atol=1e-3).verdict == "different"
+
+
+def test_an_output_of_only_nan_is_not_vouched_for_by_the_others():
+    model = unary("z = Sub(x, x) y = Div(z, z) w = Relu(x)", "y, w")
+    report = compare(model, model)
+    assert (report.verdict, "only NaN in `y`" in report.reason) == ("not comparable", True)
+
+
+def test_outputs_that_ignore_the_inputs_are_said_to():
+    assert "same for every sample" in compare(scaled(0), scaled(0)).notes[0]
+    assert not compare(scaled(1), scaled(1)).notes
+
+
+@pytest.mark.parametrize(("score", "verdict"), [(0.11, "different"), (0.1000001, "close")])
+def test_scores_beside_boxes_in_pixels_are_judged_on_their_own_scale(score, verdict):
+    text = "g (float[1,20,5] x) => (y) { y = Mul(x, k) }"
+    a, b = (snapshot(text, k=np.float32([640] * 4 + [last])) for last in (0.1, score))
+    assert compare(a, b).verdict == verdict
+
+
+def test_renamed_outputs_in_another_order_pair_by_their_shapes():
+    a = unary("y = Relu(x) w = Transpose(x)", "float[1,4] y, float[4,1] w")
+    b = unary("p = Relu(x) q = Transpose(x)", "float[4,1] q, float[1,4] p")
+    assert compare(a, b).verdict == "identical"
+
+
+def test_outputs_that_swap_names_are_their_own_first_divergence():
+    a, b = unary("y = Relu(x) w = Neg(x)", "y, w"), unary("w = Relu(x) y = Neg(x)", "y, w")
+    assert compare(a, b, layers=True).first_divergence == "y"
+
+
+def test_rounding_up_shows_at_an_odd_size():
+    text = "g (float[1,3,h,w] x) => (y) {{ y = MaxPool<kernel_shape=[2,2], strides=[2,2], ceil_mode={}>(x) }}"
+    assert compare(snapshot(text.format(0)), snapshot(text.format(1))).verdict == "different"
+
+
+def test_a_mask_that_is_ignored_shows():
+    a, b = (
+        snapshot(f"g (float[1,8] x, float[1,8] mask) => (y) {{ y = {y} }}") for y in ("Mul(x, mask)", "Identity(x)")
+    )
+    assert compare(a, b).verdict == "different"
+
+
+@pytest.mark.parametrize("input", ["float[2,8]", "float[1,3,8,8]"])
+def test_a_branch_that_only_high_values_enter_is_compared(input):
+    text = f"""g ({input} x) => (y) {{
+        mean = ReduceMean<keepdims=0>(x)
+        high = Greater(mean, limit)
+        y = If(high)<then_branch = a () => (p) {{ p = Mul(x, k) }}, else_branch = b () => (q) {{ q = Neg(x) }}>
+    }}"""
+    a, b = (snapshot(text, k=np.float32(k), limit=np.float32(1.2)) for k in (2, 3))
+    assert compare(a, b).verdict == "different"
+    assert "only the branches that these samples enter" in compare(a, a).notes[0]
+
+
+def lookup(factor, index="Identity(i)"):
+    text = f"g (float[4] x, int64[1] i) => (y) {{ j = {index} g = Gather(x, j) y = Mul(g, k) }}"
+    return snapshot(text, k=np.float32(factor), last=np.int64(3))
+
+
+LOOKUPS = [{"x": np.float32([1, 2, 3, 4]), "i": np.array([index])} for index in (9, 1, 2)]
+
+
+def test_a_first_sample_that_neither_side_takes_is_skipped():
+    report = compare(lookup(2), lookup(2), LOOKUPS)
+    assert (report.verdict, [skip.name for skip in report.skipped]) == ("identical", ["sample 1"])
+
+
+def test_a_side_that_fails_on_the_first_sample_is_compared_on_the_others():
+    report = compare(lookup(2), lookup(3, "Min(i, last)"), LOOKUPS, layers=True)
+    assert (report.verdict, report.first_divergence, report.outputs["y"].max_abs) == ("different", "y", 3)
+    assert compare(lookup(2), lookup(2, "Min(i, last)"), LOOKUPS).verdict == "restored"
+    assert compare(lookup(2, "Min(i, last)"), lookup(2), LOOKUPS).verdict == "different"
+
+
+def test_a_folder_of_arrays_with_labels_beside_them_gives_a_sample_each(tmp_path):
+    for at in range(2):
+        np.savez(tmp_path / f"{at}.npz", x=X["x"] + at, label=at)
+    assert compare(scaled(1), scaled(2), tmp_path).outputs["y"].max_abs == 5
+
+
+@pytest.mark.parametrize(("gap", "verdict"), [(5e-4, "close"), (5e-3, "different")])
+def test_one_element_of_many_may_be_a_little_past_the_bound(gap, verdict):
+    text, offsets = "g (float[4000] x) => (y) { y = Add(x, k) }", np.zeros(4000, np.float32)
+    nudged = np.where(np.arange(4000) == 7, np.float32(gap), offsets)
+    assert compare(snapshot(text, k=offsets), snapshot(text, k=nudged), np.ones(4000)).verdict == verdict

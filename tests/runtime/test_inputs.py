@@ -171,3 +171,29 @@ def test_generated_values_are_valid_for_what_reads_them():
     assert feed["attention_mask"].tolist() == [[1] * 16]
     assert feed["lengths"].tolist() == [16]
     assert min(feed["speed"].min(), feed["v"].min()) > 0
+
+
+@pytest.mark.parametrize(
+    ("config", "shape"),
+    [
+        ({"size": {"shortest_edge": 20}}, (20, 40)),
+        ({"size": {"shortest_edge": 20, "longest_edge": 30}, "do_pad": True}, (15, 30)),
+        ({"size": 20, "max_size": 30}, (15, 30)),
+        ({"size": {"height": 56, "width": 56}, "keep_aspect_ratio": True, "ensure_multiple_of": 14}, (56, 112)),
+        ({"size": {"height": 98, "width": 98}, "keep_aspect_ratio": True, "ensure_multiple_of": 14}, (56, 98)),
+    ],
+)
+def test_a_hugging_face_config_keeps_a_photos_proportions(config, shape):
+    assert seen(orange((100, 50)), "float[1,3,h,w]", config).shape[2:] == shape
+
+
+@pytest.mark.parametrize("declaration", ["float[1,3,h,w]", "float[1,3,16,16]"])
+def test_a_hugging_face_config_pads_below_the_photo(declaration):
+    config = {"size": {"longest_edge": 16}, "do_pad": True, "pad_size": {"height": 16, "width": 16}}
+    column = seen(orange((100, 50)), declaration, config)[0, 0, :, 0]
+    assert column == pytest.approx([ORANGE[0] / 255] * 8 + [0] * 8)
+
+
+def test_a_floating_point_image_runs_from_0_to_1(tmp_path):
+    Image.fromarray(np.full((20, 20), 0.4, np.float32)).save(tmp_path / "a.tif")
+    assert seen(tmp_path / "a.tif").mean() == 102

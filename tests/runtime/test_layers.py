@@ -244,3 +244,32 @@ def test_a_small_planted_change_is_found_at_its_node(name):
         assert report.first_divergence == (node.outputs[0] if has_effect else None)
         found += has_effect
     assert found
+
+
+NESTED = """g (float[2,4] x) => (y) {
+    start = Tanh(x)
+    looped = Loop(trips, , start)<body = step (int64 i, bool going, float[2,4] state) => (bool on, float[2,4] next) {
+        on = Identity(going)
+        bent = Sin(state)
+        late = Greater(i, first)
+        picked = If(late)<
+            then_branch = a () => (float[2,4] p) { grown = Exp(bent) scaled = Mul(grown, k) p = Cos(scaled) },
+            else_branch = b () => (float[2,4] q) { q = Neg(bent) }>
+        next = Add(picked, start)
+    }>
+    y = Relu(looped)
+}"""
+
+
+@pytest.mark.parametrize(
+    ("text", "factor", "value"),
+    [(NESTED, 1.001, "scaled"), (NESTED.replace("Sin", "Atan"), 1, "bent")],
+    ids=["if", "loop"],
+)
+def test_a_change_in_a_body_is_named_by_its_own_value(text, factor, value):
+    a, b = (
+        snapshot(own, trips=np.int64(4), first=np.int64(1), k=np.float32(k)) for own, k in ((NESTED, 1), (text, factor))
+    )
+    report = compare(a, b, layers=True)
+    assert report.first_divergence == value
+    assert next(layer for layer in report.layers if layer.differs).name == value

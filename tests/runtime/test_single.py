@@ -104,3 +104,11 @@ def test_a_failing_node_is_named_with_its_inputs():
     kinds, found = problems("i = Cast<to=7>(x) [look] y = Gather(table, i)", table=(3, 2))
     assert kinds == [("run-failure", "look", "error")]
     assert "`i` (3, from 1 to 3)" in found[0].message
+
+
+def test_a_value_in_a_function_is_tapped_for_each_call_with_its_attributes():
+    graph = snapshot("""<ir_version: 10, opset_import: ["": 18, "local": 1]>
+        g (float[2] x) => (y) { once = local.Leak<slope=0.5>(x) y = local.Leak<slope=0.25>(once) }
+        <domain: "local", opset_import: ["": 18]>
+        Leak <slope> (v) => (w) { leaked = LeakyRelu<alpha: float = @slope>(v) w = Add(leaked, leaked) }""")
+    assert run(graph, np.float32([-4, 1]), ["leaked"])["leaked"].tolist() == [[-2, 1], [-1, 2]]
