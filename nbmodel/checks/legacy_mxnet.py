@@ -10,7 +10,7 @@ from onnx import ValueInfoProto
 from nbmodel.checks.registry import check
 from nbmodel.formats.foreign import FORMAT, LEGACY_ROUNDING, UNUSED_GAMMA, origin_attributes
 from nbmodel.formats.literals import literal
-from nbmodel.graph import Draft, Graph, Node, Problem, Severity, edited
+from nbmodel.graph import Draft, Graph, Node, Problem, Severity, edited, per_graph
 from nbmodel.graph.prose import count, names
 from nbmodel.shapes import infer
 
@@ -19,16 +19,20 @@ _GAMMA_BYTES = 1 << 20
 
 @check
 def ignored_gamma(graph: Graph) -> Iterator[Problem]:
-    if graph.metadata.get(FORMAT) != "MXNet":
-        return
-    norms = [node for node in graph.main.nodes if node.is_a("BatchNormalization") and _ignores_gamma(graph, node)]
-    if norms:
+    if norms := tuple(unused_gammas(graph)):
         message = (
             f"The scale (gamma) of {count(len(norms), 'BatchNorm')} is ignored: {names(graph, norms)}. The file is "
             "older than the option `fix_gamma`, so the scale was learned; today's MXNet defaults to "
             "`fix_gamma=True`, uses 1 in its place, and gives wrong numbers without an error."
         )
-        yield Problem("fix-gamma", message, culprits=tuple(norms), severity=Severity.WARNING)
+        yield Problem("fix-gamma", message, culprits=norms, severity=Severity.WARNING)
+
+
+@per_graph
+def unused_gammas(graph: Graph) -> dict[Node, str]:
+    """The BatchNorms that `fix-gamma` would mend, each with its learned scale. A clean-up must keep both."""
+    norms = [node for node in graph.main.nodes if node.is_a("BatchNormalization") and _ignores_gamma(graph, node)]
+    return {node: node.metadata[UNUSED_GAMMA] for node in norms}
 
 
 def _ignores_gamma(graph: Graph, node: Node) -> bool:

@@ -137,6 +137,21 @@ def test_an_old_batch_norm_ignores_gamma_until_it_is_repaired_even_after_convers
     np.testing.assert_allclose(output(fixed), normal * gamma + beta, atol=1e-5)
 
 
+def test_a_clean_up_keeps_the_learned_scale_for_its_repair():
+    conv = "conv", "Convolution", "data conv_weight conv_bias", {"kernel": (1, 1), "num_filter": 2}
+    model = load(conv, ("bn", "BatchNorm", "conv bn_gamma bn_beta", {}), block="param")
+    cleaned = model.apply("clean-up")
+    assert "fix-gamma" in faults(cleaned)
+    folded = cleaned.repair().apply("clean-up")
+    assert [node.op for node in folded.snapshot.main.nodes] == ["Conv"]
+    np.testing.assert_allclose(output(folded), output(model.repair()), atol=1e-5)
+
+
+def test_a_model_without_weights_or_sizes_says_why_it_cannot_be_compared():
+    model = load(("fc", "FullyConnected", "data fc_weight fc_bias", {"num_hidden": 2}), sizes=None)
+    assert "It is opaque, as the shape of a stand-in is unknown" in nbmodel.compare(model, model).reason
+
+
 def test_a_new_batch_norm_that_leaves_the_default_is_no_fault():
     assert not faults(load(("bn", "BatchNorm", "data g b m v", {})))
 

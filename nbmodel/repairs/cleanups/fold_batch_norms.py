@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from onnx import TensorProto
 
+from nbmodel.checks.legacy_mxnet import unused_gammas
 from nbmodel.graph import Draft, Graph, Node
 from nbmodel.graph.prose import count
 from nbmodel.repairs.cleanups.library import fuse
@@ -37,7 +38,7 @@ def _can_fold(graph: Graph, layer: Node, norm: Node) -> bool:
     trains = (
         norm.attrs.get("training_mode") or any(norm.outputs[1:]) or (graph.opset < 7 and not norm.attrs.get("is_test"))
     )
-    if trains or not norm.attrs.get("spatial", 1) or len(norm.inputs) != 5:
+    if trains or not norm.attrs.get("spatial", 1) or len(norm.inputs) != 5 or norm in unused_gammas(graph):
         return False
     tensors = [fixed(graph, key) for key in _parameters(graph, layer, norm)]
     types = {None if tensor is None else tensor.data_type for tensor in tensors}

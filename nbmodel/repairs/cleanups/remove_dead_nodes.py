@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from nbmodel.checks.legacy_mxnet import unused_gammas
 from nbmodel.graph import Draft, Graph
 from nbmodel.graph.cut import called_functions, needed
 from nbmodel.graph.prose import count, listing
@@ -18,7 +19,7 @@ def remove_dead_nodes(graph: Graph) -> Edit | None:
     index = graph.index
     if graph.header.training_info:  # Its graphs may read any value.
         return None
-    live, read = needed(graph, index.returned)
+    live, read = needed(graph, [*index.returned, *unused_gammas(graph).values()])
     nodes = [id for id in index.nodes if id not in live]
     stored = (key for key, value in index.values.items() if value.kind == "initializer")
     weights = [key for key in stored if key not in read and not is_overridable(graph, key)]
