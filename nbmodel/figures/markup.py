@@ -12,6 +12,7 @@ T = TypeVar("T")
 
 MAX_LISTED = 200
 """Entries that one list in a panel shows. The call behind the panel gives them all."""
+_LONGEST_NAME = 40
 _EFFECTS = {
     "exact": ("same numbers", "exact: the model computes the same function"),
     "restores": ("restores", "restores: the model then does what its graph implies"),
@@ -28,6 +29,13 @@ def prose(text: str, name: Callable[[str], h.Node] = lambda name: h.code[name]) 
         else:
             pieces += [h.b[words] if stressed % 2 else words for stressed, words in enumerate(part.split("**"))]
     return pieces
+
+
+def short_name(name: str) -> h.Element:
+    """A name that keeps to one line. Exporters write whole module paths, whose end tells the most."""
+    if len(name) <= _LONGEST_NAME:
+        return h.code[name]
+    return h.code(title=name)["…", name[1 - _LONGEST_NAME :]]
 
 
 def hint(text: str) -> h.Element:

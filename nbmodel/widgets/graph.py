@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import anywidget
@@ -11,8 +12,9 @@ from nbmodel.figures import assets
 from nbmodel.figures.graph import overlays
 from nbmodel.figures.graph.items import Item
 from nbmodel.figures.graph.picture import Picture, marks_of
+from nbmodel.figures.graph.relatives import RELATIONS
 from nbmodel.figures.graph.search import Match, search
-from nbmodel.figures.graph.view import RELATIONS, View
+from nbmodel.figures.graph.view import View
 from nbmodel.graph import NbmodelError
 from nbmodel.graph.snapshot import unknown
 from nbmodel.widgets.graph_still import Still
@@ -78,7 +80,7 @@ class GraphView(anywidget.AnyWidget):
             if self._matches:
                 self._match = (self._match + by) % len(self._matches)
                 match = self._matches[self._match]
-                self._select(self._item(*match), *match)
+                self._select(self._view.outline.item_for(*match), *match)
                 self._visit(*match)
             self._show()
 
@@ -222,7 +224,7 @@ class GraphView(anywidget.AnyWidget):
         self._overlay = overlays.by_operator
         self.state.jobs.cancel("graph overlay")
         if name != "operator":
-            self.state.background("graph overlay", lambda _: overlays.overlay_named(name, graph, inputs), show, fail)
+            self.state.background("graph overlay", partial(overlays.overlay_named, name, graph, inputs), show, fail)
 
     def _find(self) -> None:
         self._matches, self._match = search(self._view.outline.graph, self._shapes(), self._query), 0
@@ -230,22 +232,14 @@ class GraphView(anywidget.AnyWidget):
     def _visit(self, node: str | None, value: str | None) -> None:
         """Open whatever hides a node or a value, and have the browser bring it into view."""
         self._view = self._view.with_minor([node] if node else [])
-        if item := self._item(node, value):
+        if item := self._view.outline.item_for(node, value):
             self._clicked = item.id
             self._view = self._view.showing(item)
             self._visits += 1
 
-    def _item(self, node: str | None, value: str | None) -> Item | None:
-        outline = self._view.outline
-        if node or not value:
-            return outline.of_node.get(node or "")
-        index = outline.graph.index
-        near = (index.producer(value), *index.readers(value))
-        return outline.of_value.get(value) or next((outline.of_node.get(each.id) for each in near if each), None)
-
     def _selected(self) -> Item | None:
         clicked = self._view.outline.items.get(self._clicked) if self._clicked else None
-        return clicked or self._item(self.state.selected, self.state.selected_value)
+        return clicked or self._view.outline.item_for(self.state.selected, self.state.selected_value)
 
     def _shapes(self) -> Any:
         return self._changes.shapes if self._changes else self.state.shapes or {}

@@ -5,6 +5,7 @@ from onnx import helper
 import nbmodel
 from nbmodel import NbmodelError
 from nbmodel.figures.graph.groups import CROWD
+from nbmodel.figures.graph.minor import FEW_NODES
 from nbmodel.figures.graph.outline import Outline
 from nbmodel.figures.graph.view import MOST_BLOCKS, View
 from nbmodel.formats import read
@@ -114,6 +115,34 @@ def test_a_focus_shows_just_the_relatives(relation, expected):
     view = View.of(model.snapshot)
     scene = view.focused(relation, view.outline.of_node["pool_3c"]).scene
     assert {item.id for item in scene.boxes if item.node} == {"pool_3c", *expected(model.graph, "pool_3c")}
+
+
+def long_model(lines, **weights):
+    """`lines` make x0, and enough nodes follow for shape arithmetic to be folded."""
+    rest = " ".join(f"x{n + 1} = Relu(x{n})" for n in range(FEW_NODES))
+    return read(parse(f"g (float[n] a, float[n] b) => (float[n] x{FEW_NODES}) {{ {lines} {rest} }}", **weights))
+
+
+def test_relatives_are_followed_through_folded_shape_arithmetic():
+    view = View.of(long_model("[source] c = Neg(a) s = Shape(c) t = Abs(s) [reader] x0 = Reshape(b, t)"))
+    source, reader = (view.outline.of_node[id] for id in ("source", "reader"))
+    assert {item.title for item in view.focused("ancestors", reader).scene.boxes} == {"a", "b", "Neg", "Reshape"}
+    assert reader in view.focused("descendants", source).scene.boxes
+
+
+def test_a_mask_made_from_shapes_is_folded_until_it_meets_a_weight():
+    lines = "s = Shape(a) z = ConstantOfShape(s) m = Neg(z) p = Add(m, w) x0 = Add(b, p)"
+    outline = Outline(long_model(lines, w=(64,)))
+    assert [node.op for node in outline.items["Add@p"].tucked] == ["Neg", "ConstantOfShape", "Shape"]
+
+
+def test_a_model_of_middling_size_opens_folded_only_if_it_is_wide():
+    def opened(width):
+        proto = chain([f"/layer.{n // 25}/n{n}" for n in range(150)])
+        proto.graph.node.extend(helper.make_node("Neg", ["x1"], [f"s{n}"], f"/layer.0/s{n}") for n in range(width))
+        return sum(item.kind == "node" for item in View.of(read(proto)).scene.boxes)
+
+    assert opened(2) == 152 and opened(12) < MOST_BLOCKS
 
 
 def test_a_focus_needs_a_selection():

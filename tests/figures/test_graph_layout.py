@@ -15,7 +15,7 @@ from nbmodel.figures.graph.picture import Picture
 from nbmodel.figures.graph.view import View
 from nbmodel.figures.layout.layers import LONGEST_RUN
 from nbmodel.formats import read
-from tests.samples import snapshot
+from tests.samples import parse, snapshot
 
 SLACK = 0.01
 
@@ -142,6 +142,21 @@ def test_the_trunk_of_a_residual_chain_is_one_straight_line():
     blocks = "".join(f"a{n} = Relu(x{n}) b{n} = Tanh(a{n}) x{n + 1} = Add(x{n}, b{n})\n" for n in range(200))
     scene = View.of(snapshot(f"g (float[4] x0) => (float[4] x200) {{ {blocks} }}")).unfolded().scene
     assert len({x + width / 2 for item, (x, _, width, _) in scene.boxes.items() if item not in scene.open}) == 1
+
+
+def test_a_side_chain_stays_by_the_trunk_when_its_wire_must_pass_a_wide_block():
+    fan = " ".join(f"f{n} = Neg(a)" for n in range(8)) + f" b = Sum({', '.join(f'f{n}' for n in range(8))})"
+    proto = parse(f"g (float[4] x) => (float[4] y) {{ a = Relu(x) s = Abs(x) {fan} y = Add(b, s) }}")
+    for node in proto.graph.node:
+        node.name = f"/wide/{node.output[0]}" if node.op_type in ("Neg", "Sum") else f"/{node.op_type}"
+    scene = View.of(nbmodel.load(proto).snapshot).scene
+    trunk, side = (scene.boxes[scene.outline.of_node[id]] for id in ("/Relu", "/Abs"))
+    assert abs(side[0] - trunk[0]) < 2 * trunk[2]
+
+
+def test_nested_bodies_are_hardly_wider_than_their_widest_part():
+    scene = View.of(nbmodel.gallery.control_flow().snapshot).scene
+    assert scene.size[0] < 1.25 * max(width for _, _, width, _ in scene.boxes.values())
 
 
 def test_a_very_long_edge_becomes_two_stubs_that_lead_to_each_other():

@@ -102,6 +102,29 @@ def test_a_difference_shows_added_changed_and_removed_nodes_in_one_graph(small):
     assert {("Conv", "Relu"), ("Relu", "Cast"), ("Conv", "Cast")} <= links
 
 
+def test_a_difference_shows_inputs_and_outputs_that_came_or_went():
+    before = parse("g (float[2] x, float[2] m) => (float[2] y, float[2] a) { [r] a = Relu(x) [s] y = Sum(a, m) }")
+    after = parse("g (float[2] x, float[2] n) => (float[2] y) { [r] a = Relu(x) [s] y = Sum(a, n) }")
+    changes = Changes.of(nbmodel.load(before).diff(nbmodel.load(after)))
+    picture = changes.picture(View.of(changes.graph).scene)
+    marks = {look: name for name, look in picture.legend.items()}
+    ends = {item.title: marks.get(picture.style(item)) for item in picture.scene.boxes if not item.node}
+    assert ends == {"x": None, "removed:m": "removed", "n": "added", "a": "removed", "y": None}
+    assert ("removed:m", "Sum") in {(source.title, target.title) for source, target, _ in picture.scene.links}
+
+
+def test_a_folded_block_shows_the_shapes_of_its_data_and_not_of_its_mask():
+    proto = parse("""g (bool[3] mask, float[2, 3] x) => (bool[3] kept, float[3, 2] y) {
+        m = Not(mask) a = Where(m, x, x) y = Transpose(a) kept = Not(m) last = Relu(y) }""")
+    for node in proto.graph.node[:4]:
+        node.name = f"/block/{node.output[0]}"
+    proto.graph.node[4].name = "/head/last"
+    model = nbmodel.load(proto)
+    picture = Picture(View.of(model.snapshot).folded().scene, model.shapes)
+    texts = [label.text for label in picture.labels(picture.visible("/block/a"))]
+    assert texts[texts.index("in") :][:4] == ["in", "2×3", "out", "3×2"]
+
+
 def test_a_removed_loop_is_drawn_with_its_bodies(small):
     before = nbmodel.gallery.control_flow()
     difference = before.diff(small)
@@ -129,7 +152,7 @@ def test_symbols_are_shortened_before_numbers_and_never_to_the_same():
     levels = text.abbreviations(["batch_size", "height", "heads"])
     dims = "batch_size", "1024", "(height + 1) // 2", "heads"
     assert text.fitted_shape(dims, 400, 10, levels) == "batch_size×1024×((height + 1) // 2)×heads"
-    assert text.fitted_shape(dims, 125, 10, levels) == "bat×1024×((hei+1)//2)×hea"
+    assert text.fitted_shape(dims, 125, 10, levels) == "b×1024×((hei+1)//2)×hea"
     assert text.fitted_shape(dims, 85, 10, levels) == "b×1024×…×hea"
 
 

@@ -57,7 +57,8 @@ def _row(report: Report, example: Example, output: str, alone: bool) -> h.Elemen
     if alone or not row.outputs:
         change: h.Node = None
     elif a is None or b is None:
-        change = hint("Only one side has this output." + " “Where it differs” compares the rest." * bool(report.layers))
+        rest = " “Where it differs” compares the rest." * bool(report.layers)
+        change = example is report.examples[0] and hint(f"Only one side has this output.{rest}")
     elif a.shape != b.shape:
         change = hint(f"The shapes differ: {shape_text(a.shape)} and {shape_text(b.shape)}.")
     else:

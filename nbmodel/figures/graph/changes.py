@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from onnx import ValueInfoProto
+
 from nbmodel.figures import theme
 from nbmodel.figures.graph.items import Item
 from nbmodel.figures.graph.overlays import Coloring
@@ -39,6 +41,8 @@ class Changes:
     kinds: Mapping[str, str]
     """One of `STYLES` for each node that differs."""
     details: Mapping[str, list[str]]
+    terminals: Mapping[tuple[str, str], str]
+    """Likewise for the model's inputs and outputs, by the kind of their item and their key."""
 
     @classmethod
     def of(cls, diff: Diff) -> Changes:
@@ -49,7 +53,8 @@ class Changes:
         kinds |= dict.fromkeys(diff.added, "added") | {_GONE + id: "removed" for id in diff.removed}
         shapes = {**infer(diff.b), **{_GONE + key: tensor for key, tensor in infer(diff.a).items()}}
         details = {id: list(map(str, diff.changed.get(id, [kind]))) for id, kind in kinds.items()}
-        return cls(_Union(diff).graph(), shapes, kinds, details)
+        union = _Union(diff)
+        return cls(union.graph(), shapes, kinds, details, union.terminals)
 
     @property
     def edits(self) -> list[str]:
@@ -57,7 +62,8 @@ class Changes:
         return [id for id in self.graph.index.position if self.kinds.get(id, "new shape") != "new shape"]
 
     def picture(self, scene: Scene) -> Picture:
-        return Picture(scene, self.shapes, {}, self, self.edits, self.details)
+        terminals = {terminal: STYLES[kind] for terminal, kind in self.terminals.items()}
+        return Picture(scene, self.shapes, {}, self, self.edits, self.details, terminals)
 
     def __call__(self, items: list[Item]) -> Coloring:
         styles, notes = {}, {}
@@ -86,11 +92,30 @@ class _Union:
         self._ghosts: dict[str, list[Node]] = defaultdict(list)
         for id in diff.removed:
             self._ghosts[self._old.scope_of[id]].append(self._old.nodes[id])
+        before, after = ({value.name for value in graph.inputs} for graph in (diff.a, diff.b))
+        self._lost_inputs = {key for key in before - after if key not in self._new.values}
+        were = dict.fromkeys(self._name_now(key) for key in self._old.results[MAIN] if key)
+        are = self._new.results[MAIN]
+        self.terminals = {
+            **{("input", _GONE + key): "removed" for key in sorted(self._lost_inputs)},
+            **{("input", key): "added" for key in after - before},
+            **{("output", key): "removed" for key in were if key and key not in are},
+            **{("output", key): "added" for key in are if key not in were},
+        }
 
     def graph(self) -> Graph:
         new = self._diff.b
+        inputs, outputs = (
+            [
+                ValueInfoProto(name=key)
+                for (kind, key), fate in self.terminals.items()
+                if (kind, fate) == (side, "removed")
+            ]
+            for side in ("input", "output")
+        )
+        main = replace(new.main, inputs=(*new.main.inputs, *inputs), outputs=(*new.main.outputs, *outputs))
         functions = tuple(self._scope(function, function.id) for function in new.functions)
-        return replace(new, main=self._scope(new.main, MAIN), functions=functions)
+        return replace(new, main=self._scope(main, MAIN), functions=functions)
 
     def _scope(self, scope: Scope, old_id: str | None) -> Scope:
         ghosts = map(self._ghost, self._ghosts.get(old_id or "", ()))
@@ -119,7 +144,7 @@ class _Union:
 
     def _is_gone(self, key: str) -> bool:
         maker = self._old.producer(key)
-        return maker is not None and maker.id in self._removed
+        return maker.id in self._removed if maker else key in self._lost_inputs
 
     def _name_now(self, key: str) -> str:
         """What a value of the earlier model is called in the picture; "" if it is not in it."""

@@ -15,7 +15,7 @@ from math import ceil
 
 from nbmodel.figures.graph.families import family
 from nbmodel.figures.graph.items import Item, Kind, block
-from nbmodel.figures.graph.paths import module_paths, unbroken_runs
+from nbmodel.figures.graph.paths import module_paths, own_path, unbroken_runs
 from nbmodel.graph.node import Names, Scope
 
 SMALLEST = 4
@@ -76,7 +76,7 @@ class Grouping:
 
     def _single(self, member: int, depth: int) -> _Part:
         item, path = self._units[member][0], self._paths[member]
-        if path[depth:] and not item.note:
+        if path[depth:] and not item.note and own_path(self._nodes[member]):
             item.note = path[-1]
         return _Part(self._units[member], [member], hash(item.title))
 

@@ -36,11 +36,23 @@ class Labeller:
         self._scene, self._shapes = scene, shapes
         inputs = (shapes[key].shape or () for key in scene.outline.graph.index.arguments[MAIN] if key in shapes)
         self._abbreviations = text.abbreviations(str(dim) for dims in inputs for dim in dims if str(dim).isidentifier())
-        self._entering: dict[Item, str] = {}
-        self._leaving: dict[Item, str] = {}
-        for (source, target, _), link in scene.links.items():
-            self._entering.setdefault(target, link.value)
-            self._leaving[source] = link.value
+
+    def _ends(self, block: Item) -> tuple[str, str]:
+        """The values that stand for a folded block: the first that it reads and the last that it makes.
+
+        Floating-point ones go first, since the others are mostly masks and indices.
+        """
+        index = self._scene.outline.graph.index
+        entering, leaving = (dict.fromkeys(side.get(block, ())) for side in (self._scene.entering, self._scene.leaving))
+
+        def is_float(key: str) -> bool:
+            return key in self._shapes and "float" in (self._shapes[key].dtype or "")
+
+        def lateness(key: str) -> tuple[bool, int]:
+            maker = index.producer(key)
+            return is_float(key), index.position.get(maker.id, -1) if maker else -1
+
+        return max(entering, key=is_float, default=""), max(leaving, key=lateness, default="")
 
     def labels(self, item: Item, box: Box, figure: str) -> Iterator[Label]:
         """`figure` is what an overlay says of the item. It takes the note's place, or if need be the shape's."""
@@ -62,8 +74,8 @@ class Labeller:
         room = width - 2 * INSET
         yield from _title(item.title, note or count(item.size, "node"), width, room - 24, 13)
         yield Label("+", width - INSET, 12, TITLE_SIZE + 2, "end")
-        for word, key, y in (("in", self._entering.get(item), 29), ("out", self._leaving.get(item), 43)):
-            if shape := self._shape(key or "", room - 22):
+        for word, key, y in zip(("in", "out"), self._ends(item), (29, 43), strict=True):
+            if shape := self._shape(key, room - 22):
                 yield Label(word, INSET, y, BADGE_SIZE, "start")
                 yield Label(shape, width / 2 + 11 * (text.width(shape, DETAIL_SIZE) > room - 44), y)
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from math import prod
+
 from nbmodel.graph import Graph, Node, per_graph
 
 FEW_NODES = 60
 """A model of at most this many nodes shows all but its Constant nodes."""
 FEW_CAPTURED = 8
 """Up to this many constants that bodies capture are drawn, each with its dashed edge."""
+_LONGEST_SHAPE = 8
 _MEASURING = ("Shape", "Size")
-# These turn a shape into a tensor of that shape, which is data again.
+# These turn a shape into a tensor of that shape, such as a mask. Once that meets a weight, it is data.
 _GROWING = ("ConstantOfShape", "Expand", "Range", "Tile", "EyeLike")
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 
@@ -28,6 +31,7 @@ def minor_nodes(graph: Graph) -> dict[str, Node]:
     index = graph.index
     is_small = sum(node.op != "Constant" for node in index.nodes.values()) <= FEW_NODES
     from_shape = {key: False for key, value in index.values.items() if value.kind in ("initializer", "sparse")}
+    grown: set[str] = set()
     kept = drawn_constants(graph)
     candidates: dict[str, None] = {}
     first_reader: dict[str, Node] = {}
@@ -42,11 +46,18 @@ def minor_nodes(graph: Graph) -> dict[str, Node]:
             is_measured = True
         elif all(key in from_shape for key in keys if key):
             is_measured = any(from_shape.get(key) for key in keys)
-            if is_measured and node.op in _GROWING:
-                continue
+            if (is_measured and node.op in _GROWING) or not grown.isdisjoint(keys):
+                if any(_is_weight(graph, key) for key in keys if key):
+                    continue
+                grown.update(filter(None, index.outputs[id]))
         else:
             continue
         from_shape.update(dict.fromkeys(index.outputs[id], is_measured))
         if kept.isdisjoint(index.outputs[id]):
             candidates[id] = None
     return {id: first_reader[id] for id in reversed(candidates) if id in first_reader}
+
+
+def _is_weight(graph: Graph, key: str) -> bool:
+    tensor = graph.tensor(key)
+    return tensor is not None and prod(tensor.dims) > _LONGEST_SHAPE

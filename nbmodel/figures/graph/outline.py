@@ -56,6 +56,13 @@ class Outline:
         self._move_in_series()
         self.items = {item.id: item for item in self.root.walk()}
 
+    def item_for(self, node: str | None, value: str | None) -> Item | None:
+        """The item of a node; or else of a value, which may be that of its maker or of its first reader."""
+        if node or not value:
+            return self.of_node.get(node or "")
+        near = (self._index.producer(value), *self._index.readers(value))
+        return self.of_value.get(value) or next((self.of_node.get(each.id) for each in near if each), None)
+
     def _tuck(self) -> dict[str, list[Node]]:
         hosts: dict[str, str] = {}
         tucked = defaultdict(list)

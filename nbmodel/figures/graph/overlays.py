@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from threading import Event
 from typing import TYPE_CHECKING, Any, Protocol
 
 from nbmodel.figures import theme
@@ -117,7 +118,7 @@ class Numbers:
         return list(dict.fromkeys(map(math.ceil, bounds) if self.is_ordinal else bounds))
 
 
-def overlay_named(name: str, graph: Graph, inputs: Any = None) -> Overlay:
+def overlay_named(name: str, graph: Graph, inputs: Any = None, stop: Event | None = None) -> Overlay:
     """One of `NAMES`. This may take a while: "time" runs the model."""
     from nbmodel.shapes import infer
 
@@ -135,7 +136,8 @@ def overlay_named(name: str, graph: Graph, inputs: Any = None) -> Overlay:
         case "time":
             from nbmodel import runtime
 
-            return Numbers("Measured time", runtime.profile(graph, inputs), sum, partial(_metric, unit="s"), True)
+            seconds = runtime.profile(graph, inputs, stop=stop)
+            return Numbers("Measured time", seconds, sum, partial(_metric, unit="s"), True)
         case "stage":
             from nbmodel.graph.scopes import scopes_of
 

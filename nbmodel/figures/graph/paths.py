@@ -22,7 +22,7 @@ _LATER_CALL = re.compile(r"(\.\d+)_\d+(?=/|$)")
 
 def module_paths(nodes: Sequence[Node], needs: Sequence[Sequence[int]]) -> list[Path]:
     """A node that names no module, as one put in by an optimizer or a repair, joins that of the nodes around it."""
-    named = [_own_path(node) for node in nodes]
+    named = [own_path(node) for node in nodes]
     if None not in named or not any(named):
         return [path or () for path in named]
     before = list(named)
@@ -44,7 +44,7 @@ def shared_start(first: tuple[T, ...] | None, second: tuple[T, ...] | None) -> t
     return tuple(a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False)))
 
 
-def _own_path(node: Node) -> Path | None:
+def own_path(node: Node) -> Path | None:
     if node.proto.metadata_props and (scopes := node.metadata.get(_TORCH_SCOPES)):
         return _torch_path(scopes.rpartition(",")[0])
     folder, slash, _ = (node.name or next(iter(node.outputs), "")).rpartition("/")

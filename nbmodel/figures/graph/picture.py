@@ -54,6 +54,8 @@ class Picture:
     """The nodes, other than the marked ones, to point at from the edge of the view."""
     details: Mapping[str, list[str]] = field(default_factory=dict)
     """More lines for a node's tooltip."""
+    terminals: Mapping[tuple[str, str], Style] = field(default_factory=dict)
+    """The inputs and outputs that stand out, by the kind of their item and their key."""
 
     def visible(self, node: str) -> Item | None:
         """The node's item, or the one that it is folded into."""
@@ -100,6 +102,8 @@ class Picture:
             return mark
         if item in self.coloring.styles:
             return self.coloring.styles[item]
+        if look := self.terminals.get((item.kind, item.value)):
+            return look
         special = {"stub": style.STUB, "end": Style(_CONTROL, 0), "missing": Style(theme.RED, 0, 1.4, True)}
         return style.BLOCK if item.children else special.get(item.kind, style.TERMINAL)
 

@@ -75,6 +75,9 @@ class Scene:
         self.edges: list[Edge] = []
         self.links: dict[tuple[Item, Item, bool], Link] = {}
         """The first link between each two visible items."""
+        self.entering: dict[Item, list[str]] = defaultdict(list)
+        self.leaving: dict[Item, list[str]] = defaultdict(list)
+        """The keys of the values that enter and leave each folded block."""
         self.far_end: dict[Item, Item] = {}
         """Where each stub leads."""
         self.shown: dict[Item, Item] = {}
@@ -108,6 +111,9 @@ class Scene:
         source, target = self.shown.get(link.source), self.shown.get(link.target)
         if not source or not target or (source is target and source.children):
             return
+        for item, keys in ((source, self.leaving), (target, self.entering)):
+            if item.children and link.value:
+                keys[item].append(link.value)
         if self.links.setdefault((source, target, link.is_captured), link) is not link:
             return
         up, down = ([self.outline.root, *item.ancestors(), item] for item in (source, target))

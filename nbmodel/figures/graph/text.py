@@ -55,19 +55,16 @@ def printable(text: str) -> str:
 
 
 def abbreviations(symbols: Iterable[str]) -> tuple[Abbreviation, ...]:
-    """Ever shorter names for a model's symbols, as in sequence_length, sequence, seq, s. No two get the same."""
+    """Ever shorter names for a model's symbols, as in sequence_length, sequence, s. No two get the same."""
     names = sorted(set(symbols))
-    ways: list[Callable[[str], str]] = [
-        lambda name: name.partition("_")[0],
-        lambda name: name[:3],
-        lambda name: name[0],
-    ]
-    levels, short = [], {name: name for name in names}
-    for way in ways:
+
+    def shortened(way: Callable[[str], str]) -> dict[str, str]:
         uses = Counter(map(way, names))
-        short |= {name: way(name) for name in names if way(name) and uses[way(name)] == 1}
-        levels.append(tuple(short.items()))
-    return tuple(levels)
+        return {name: way(name) for name in names if way(name) and uses[way(name)] == 1}
+
+    words = shortened(lambda name: name.partition("_")[0])
+    letters = words | shortened(lambda name: name[:3]) | shortened(lambda name: name[0])
+    return tuple(words.items()), tuple(letters.items())
 
 
 @lru_cache(maxsize=8192)

@@ -9,21 +9,24 @@ from heapq import heappop, heappush
 from itertools import count
 
 from nbmodel.figures.graph.items import Item
-from nbmodel.figures.graph.minor import minor_nodes
+from nbmodel.figures.graph.minor import FEW_NODES, minor_nodes
 from nbmodel.figures.graph.outline import SMALL_MODEL, Outline
+from nbmodel.figures.graph.relatives import RELATIONS, relatives
 from nbmodel.figures.graph.scene import Scene
 from nbmodel.graph import Graph, NbmodelError
 
 ENOUGH_BLOCKS = 24
 MOST_BLOCKS = 56
 """A large model opens with its biggest blocks unfolded until it shows enough items, but never more than this."""
-RELATIONS = ("neighbours", "ancestors", "descendants")
-NEIGHBOUR_STEPS = 2
+WIDEST_UNFOLDED = 1000
+"""Of the models that could open unfolded, one that is wider than this does so only if it has few nodes."""
 
 
 @dataclass(frozen=True, eq=False)
 class View:
     outline: Outline
+    is_wide: bool = False
+    """Settled on opening, so that no edit folds the picture."""
     choices: Mapping[str, bool] = field(default_factory=dict)
     """Whether a block is open, by id, where that is not left to the default."""
     revealed: frozenset[str] = frozenset()
@@ -32,7 +35,9 @@ class View:
 
     @classmethod
     def of(cls, graph: Graph) -> View:
-        return cls(Outline(graph))
+        view = cls(Outline(graph))
+        is_wide = 2 * FEW_NODES < view.outline.root.size <= SMALL_MODEL and view.scene.size[0] > WIDEST_UNFOLDED
+        return replace(view, is_wide=True) if is_wide else view
 
     def moved_to(self, graph: Graph) -> View:
         """The same choices on another step of the model."""
@@ -44,9 +49,9 @@ class View:
 
     @cached_property
     def scene(self) -> Scene:
-        only = _relatives(self.outline, *self.focus) if self.focus else None
-        is_small = (self.outline.root.size if only is None else len(only)) <= SMALL_MODEL
-        if is_small:
+        only = relatives(self.outline, *self.focus) if self.focus else None
+        size = self.outline.root.size if only is None else len(only)
+        if size <= (2 * FEW_NODES if self.is_wide else SMALL_MODEL):
             default = {id for id, item in self.outline.items.items() if only or item.kind != "function"}
         else:
             default = _opening(self.outline.root)
@@ -63,7 +68,7 @@ class View:
 
     def folded(self) -> View:
         """As the model opened; if it is that already, or opens unfolded, down to its outermost blocks."""
-        view = View(Outline(self.outline.graph) if self.revealed else self.outline, focus=self.focus)
+        view = View(Outline(self.outline.graph) if self.revealed else self.outline, self.is_wide, focus=self.focus)
         if len(view.scene.boxes) < len(self.scene.boxes):
             return view
         return replace(view, choices={id: False for id, item in view.outline.items.items() if item.children})
@@ -111,22 +116,3 @@ def _opening(root: Item) -> set[str]:
                 if child.children:
                     heappush(queue, (-child.size, next(order), child))
     return opened
-
-
-def _relatives(outline: Outline, relation: str, id: str) -> set[Item]:
-    """The related items, with the blocks around them."""
-    import networkx as nx
-
-    network: nx.DiGraph = nx.DiGraph()
-    for source, target, *_ in outline.links:
-        network.add_edge(source, target)
-        # A link to a body stands for links to all in it, and a link from one for links from its outputs.
-        network.add_edges_from((source, item) for item in target.walk())
-        network.add_edges_from((item, target) for item in source.children if item.kind == "output")
-    found = set(outline.items[id].walk())
-    network.add_nodes_from(found)
-    steps = NEIGHBOUR_STEPS if relation == "neighbours" else None
-    directions = {"ancestors": [network.reverse(copy=False)], "descendants": [network]}
-    for direction in directions.get(relation) or [*directions["ancestors"], network]:
-        found |= nx.multi_source_dijkstra_path_length(direction, set(outline.items[id].walk()), steps).keys()
-    return found.union(*(item.ancestors() for item in found))

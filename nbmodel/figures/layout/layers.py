@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -13,6 +14,7 @@ LONGEST_RUN = 32
 
 def layered(vertices: Sequence[Vertex], wires: Sequence[Wire], stub: tuple[float, float]) -> Layers:
     _assign_layers(vertices, wires)
+    _set_frames_apart(vertices)
     added = [vertex for wire in wires for vertex in _thread(wire, stub)]
     rows = defaultdict(list)
     for vertex in (*vertices, *added):
@@ -40,6 +42,14 @@ def _assign_layers(vertices: Sequence[Vertex], wires: Sequence[Wire]) -> None:
             vertex.layer = last
         elif vertex.role != "entry" and (inside := [r.layer for r in readers[vertex] if r.role != "exit"]):
             vertex.layer = min(inside) - 1
+
+
+def _set_frames_apart(vertices: Sequence[Vertex]) -> None:
+    """Boxes that share a layer with a frame get their own above it. Beside it, they would stand far from the trunk."""
+    framed = {vertex.layer for vertex in vertices if vertex.role == "frame"}
+    shared = sorted({vertex.layer for vertex in vertices if vertex.role == "box"} & framed)
+    for vertex in vertices:
+        vertex.layer += bisect_left(shared, vertex.layer + (vertex.role == "frame"))
 
 
 def _thread(wire: Wire, stub: tuple[float, float]) -> Iterator[Vertex]:

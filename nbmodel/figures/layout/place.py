@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
-from itertools import pairwise
+from itertools import groupby, pairwise
 from math import inf
 
 from nbmodel.figures.layout.order import number
@@ -15,6 +15,8 @@ from nbmodel.figures.layout.parts import Layers, Step, Vertex
 
 BOX_GAP = 22
 WIRE_GAP = 14
+WORTH_A_BEND = 250
+"""The least width that a bend in the trunk must save."""
 
 
 @dataclass(slots=True, eq=False)
@@ -26,6 +28,8 @@ class _Column:
     inner: list[tuple[_Column, float]] = field(default_factory=list)
     """The neighbours on the trunk's side, each with the least distance to it."""
     outer: list[tuple[_Column, float]] = field(default_factory=list)
+    skirts_frame: bool = False
+    """It is a wire on its way around a frame, which may be very wide."""
     distance: float = 0
     """From the trunk."""
 
@@ -52,6 +56,25 @@ def place(layers: Layers) -> None:
         column.move(_nearest(column))
     for column in (*reversed(outwards), *outwards, *reversed(outwards)):
         _relax(column, column_of)
+    _narrow(layers)
+
+
+def _narrow(layers: Layers) -> None:
+    """Where a frame spreads to one side and its neighbours to the other, bend the trunk to bring them in line."""
+    bands = [[vertex for layer in run for vertex in layer] for _, run in groupby(layers, _has_frame)]
+    spans = [(min(v.x - v.left for v in band), max(v.x + v.right for v in band)) for band in bands]
+    left, right = max(spans, key=lambda span: span[1] - span[0])
+    if max(end for _, end in spans) - min(start for start, _ in spans) - (right - left) < WORTH_A_BEND:
+        return
+    shift = 0.0
+    for band, (start, end) in zip(bands, spans, strict=True):
+        shift = min(max(shift, left - start), right - end)
+        for vertex in band:
+            vertex.x += shift
+
+
+def _has_frame(layer: list[Vertex]) -> bool:
+    return any(vertex.role == "frame" for vertex in layer)
 
 
 def _trunk(layers: Layers) -> list[Vertex]:
@@ -88,11 +111,15 @@ def _make_way(layer: list[Vertex], trunk: Vertex, neighbours: Callable[[Vertex],
 
 def _columns(layers: Layers, trunk: list[Vertex]) -> dict[Vertex, _Column]:
     column_of = dict.fromkeys(trunk, _Column(False, trunk))
+    is_framed = list(map(_has_frame, layers))
     for row, (layer, middle) in enumerate(zip(layers, trunk, strict=True)):
         if len(layer) == 1:
             continue
         straight = [(trunk[row - 1].rank, middle.rank)]
         steps = [step for vertex in layer for step in vertex.above if not step.start and not step.end]
+        if is_framed[row] != is_framed[row - 1]:
+            # A wire that stayed straight past a frame would take its whole side chain out with it.
+            steps = [step for step in steps if "frame" in (step.upper.role, step.lower.role)]
         for step in sorted(steps, key=_reluctance):
             ranks = step.upper.rank, step.lower.rank
             at = bisect_left(straight, ranks)
@@ -102,7 +129,8 @@ def _columns(layers: Layers, trunk: list[Vertex]) -> dict[Vertex, _Column]:
                 column_of[step.lower] = column_of[step.upper]
         for vertex in layer:
             if vertex is not middle:
-                column_of.setdefault(vertex, _Column(vertex.rank < middle.rank)).vertices.append(vertex)
+                column = _Column(vertex.rank < middle.rank, skirts_frame=is_framed[row] and vertex.role == "bend")
+                column_of.setdefault(vertex, column).vertices.append(vertex)
     return column_of
 
 
@@ -119,10 +147,15 @@ def _nearest(column: _Column) -> float:
 
 def _relax(column: _Column, column_of: dict[Vertex, _Column]) -> None:
     """Move a column as near as there is room to the median of what it is wired to."""
+    has_boxes = any(vertex.height for vertex in column.vertices)
+
+    def counts(other: Vertex) -> bool:
+        return column_of[other] is not column and not (has_boxes and column_of[other].skirts_frame)
+
     pulls = []
     for vertex in column.vertices:
-        pulls += [s.upper.x + s.start - s.end for s in vertex.above if column_of[s.upper] is not column]
-        pulls += [s.lower.x + s.end - s.start for s in vertex.below if column_of[s.lower] is not column]
+        pulls += [s.upper.x + s.start - s.end for s in vertex.above if counts(s.upper)]
+        pulls += [s.lower.x + s.end - s.start for s in vertex.below if counts(s.lower)]
     if pulls:
         wish = sorted(-x if column.is_left else x for x in pulls)[(len(pulls) - 1) // 2]
         farthest = min((outer.distance - gap for outer, gap in column.outer), default=inf)

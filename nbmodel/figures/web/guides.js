@@ -28,6 +28,7 @@ export class Minimap {
     const [sceneWidth, sceneHeight] = scene.size;
     const y = Math.min((height - 2 * MAP_INSET) / sceneHeight, 0.3);
     this.scale = { x: Math.min((MAP_WIDTH - 2 * MAP_INSET) / sceneWidth, 0.3), y };
+    this.sceneHeight = sceneHeight;
     Object.assign(this.canvas, { width: MAP_WIDTH * devicePixelRatio, height: height * devicePixelRatio });
     Object.assign(this.canvas.style, { width: `${MAP_WIDTH}px`, height: `${height}px` });
     const pen = this.canvas.getContext("2d");
@@ -51,6 +52,7 @@ export class Minimap {
   }
 
   follow({ y, h }, height) {
+    this.root.classList.toggle("nbg-idle", y <= 0 && y + h >= this.sceneHeight);
     const top = Math.max(MAP_INSET + y * this.scale.y, 0);
     const bottom = Math.min(MAP_INSET + (y + h) * this.scale.y, height);
     Object.assign(this.window.style, { top: `${top}px`, height: `${Math.max(bottom - top, 4)}px` });

@@ -11,7 +11,7 @@ const OVERSCAN = 0.3; // The share of the view that is drawn beyond each edge, f
 const SETTLE_MS = 40;
 const LONGEST_STALE_MS = 250;
 const READABLE_ZOOM = 0.85;
-const LEAST_OPENING_ZOOM = 0.7;
+const LEAST_OPENING_ZOOM = 0.65;
 const CORNER = { w: 30, h: 17 };
 
 // `host` has select(id or null), setOpen(id, isOpen), showMinor(id) and onSearchKey().
