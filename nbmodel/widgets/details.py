@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import htpy as h
 
+from nbmodel.diagnosis import Finding
 from nbmodel.figures.markup import hint, listed, prose, table, tag
 from nbmodel.formats import Readable
 from nbmodel.formats.foreign import ORIGIN_OP, REASON, origin_attributes
@@ -86,18 +87,16 @@ class DetailsPanel(Panel):
         ]
 
     def _findings(self, node: Node) -> h.Node:
-        def card(role: str, tone: str, message: str) -> h.Element:
-            return h.details(class_=f"nbm-card nbm-{tone}")[h.summary[role], h.p[prose(message, self.named)]]
+        def card(finding: Finding) -> h.Element:
+            if finding.severity == "note":
+                role, tone = f"A note on {finding.code}", "note"
+            elif finding.node_id == node.id:
+                role, tone = f"{finding.code} shows here", finding.severity
+            else:
+                role, tone = f"A cause of {finding.code}", "warning"
+            return h.details(class_=f"nbm-card nbm-{tone}")[h.summary[role], h.p[prose(finding.message, self.named)]]
 
-        findings = self.state.findings or ()
-        return [
-            [card(f"{f.code} shows here", f.severity, f.message) for f in findings if f.node_id == node.id],
-            [
-                card(f"A cause of {f.code}", "warning", f.message)
-                for f in findings
-                if node.id in f.cause_ids and f.node_id != node.id
-            ],
-        ]
+        return [card(each) for each in self.state.findings or () if node.id in (each.node_id, *each.cause_ids)]
 
     def _origin(self, node: Node) -> h.Node:
         metadata = node.metadata

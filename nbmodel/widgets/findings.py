@@ -9,6 +9,7 @@ import htpy as h
 
 from nbmodel.diagnosis.findings import MAX_SEARCHED
 from nbmodel.figures.markup import effect_tag, hint, listed, prose, tag
+from nbmodel.graph import MAIN
 from nbmodel.widgets.changes import change_list
 from nbmodel.widgets.panel import Panel
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from nbmodel.formats import Readable
     from nbmodel.model import Model
     from nbmodel.widgets.state import State
+
+_MOST_SHOWN = 4
 
 
 class FindingsPanel(Panel):
@@ -46,7 +49,21 @@ class FindingsPanel(Panel):
                 listed(faults, self._finding, MAX_SEARCHED) if faults else self._all_clear(),
                 bool(notes) and self.later("Trying what the notes offer…", notes, partial(_tried, notes), self._notes),
             ],
+            h.div[not faults and self._interface()],
             self._error_box(),
+        ]
+
+    def _interface(self) -> h.Node:
+        """With nothing to repair, the next question is what the model takes and gives."""
+        graph, shapes = self.state.model.snapshot, self.state.model.shapes
+
+        def line(key: str) -> h.Element:
+            return h.div(".nbm-row.nbm-wrap")[self.value_link(key), h.span(".nbm-about.nbm-hint")[str(shapes[key])]]
+
+        sides = {"It takes": [value.name for value in graph.inputs], "It gives": graph.index.results[MAIN]}
+        known = {title: [key for key in keys if key in shapes] for title, keys in sides.items()}
+        return [
+            h.div(".nbm-section")[h.h4[title], listed(keys, line, _MOST_SHOWN)] for title, keys in known.items() if keys
         ]
 
     def _notes(self, notes: list[Finding]) -> h.Node:

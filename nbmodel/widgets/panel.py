@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from threading import Event
 from typing import Any, ClassVar, TypeVar
 
 import anywidget
@@ -14,7 +15,7 @@ import htpy as h
 import traitlets
 
 from nbmodel.figures import assets
-from nbmodel.figures.markup import hint, prose
+from nbmodel.figures.markup import hint, prose, short_name
 from nbmodel.formats import Readable
 from nbmodel.graph import NbmodelError
 from nbmodel.model import Model
@@ -92,16 +93,43 @@ class Panel(anywidget.AnyWidget):
 
     def later(self, doing: str, subject: object, work: Callable[[], T], show: Callable[[T], h.Node]) -> h.Node:
         """While rendering: `show(work())`, with the work done once for each `subject`, in the background."""
+        return self._later(doing, subject, lambda _: work(), show, lambda: hint(doing))
 
+    def stoppable(self, doing: str, subject: object, work: Callable[[Event], T], show: Callable[[T], h.Node]) -> h.Node:
+        """Like `later`, with a Stop button that sets the event which `work` is given."""
+
+        def stop() -> None:
+            self.state.jobs.cancel(self._lane(doing))
+            self._fetched[doing] = (
+                subject,
+                lambda _: row("Stopped.", "Run again", lambda: self._fetched.pop(doing, None)),
+            )
+
+        def row(text: str, label: str, action: Action) -> h.Node:
+            return h.div(".nbm-row")[hint(text), self.button(label, lambda act: act(), action)]
+
+        return self._later(doing, subject, work, show, lambda: row(doing, "Stop", stop))
+
+    def _lane(self, doing: str) -> str:
+        return f"{id(self)} {doing}"
+
+    def _later(
+        self,
+        doing: str,
+        subject: object,
+        work: Callable[[Event], T],
+        show: Callable[[T], h.Node],
+        waiting: Callable[[], h.Node],
+    ) -> h.Node:
         def settle(view: Callable[[Callable[[T], h.Node]], h.Node]) -> None:
             self._fetched[doing] = subject, view
             self.refresh()
 
         if doing not in self._fetched or self._fetched[doing][0] != subject:
-            self._fetched[doing] = subject, lambda _: hint(doing)
+            self._fetched[doing] = subject, lambda _: waiting()
             self.state.background(
-                f"{id(self)} {doing}",
-                lambda _: work(),
+                self._lane(doing),
+                work,
                 lambda result: settle(lambda show: show(result)),
                 lambda message: settle(lambda _: h.div(".nbm-card.nbm-error")[prose(message)]),
             )
@@ -154,12 +182,12 @@ class Panel(anywidget.AnyWidget):
         """A name from a message. One that stands for a node or a value selects it."""
         index = self.state.model.snapshot.index
         if name in index.nodes:
-            return self.link(h.code[name], self.state.select, name)
+            return self.link(short_name(name), self.state.select, name)
         return self.value_link(name) if name in index.values else h.code[name]
 
     def value_link(self, key: str) -> h.Element:
         producer = self.state.model.snapshot.index.producer(key)
-        return self.link(h.code[key], self.state.select, producer and producer.id, key)
+        return self.link(short_name(key), self.state.select, producer and producer.id, key)
 
     def save_form(self, label: str, suffix: str, write: Callable[[Path], object]) -> h.Element:
         """A file name, made from the model's and `suffix`, and a button that writes the file."""

@@ -36,4 +36,5 @@ class SizesPanel(Panel):
 
 def _studied(model: Model) -> tuple[WorkingSizes, Any]:
     sizes = model.working_sizes()
-    return sizes, sizes_figure(sizes) if sizes.rules else None
+    is_limited = any(not rule.works[1:].all() for rule in sizes.rules)
+    return sizes, sizes_figure(sizes) if is_limited else None

@@ -6,6 +6,7 @@ from typing import Any
 
 import htpy as h
 
+from nbmodel.figures.graph.minor import minor_nodes
 from nbmodel.figures.markup import abbreviated, facts, hint
 from nbmodel.graph.prose import count
 from nbmodel.shapes.costs import Cost, Costs
@@ -101,7 +102,9 @@ class TablePanel(Panel):
         index = model.snapshot.index
         stages = {} if model.scopes.cyclic else {node.id: node.stage for node in model.scopes.nodes}
         rows: dict[str, list[Any]] = {}
-        for id, node in index.nodes.items():
+        minor = minor_nodes(model.snapshot)
+        # The layers come first, and then the constants and shape arithmetic that the graph folds away.
+        for id, node in sorted(index.nodes.items(), key=lambda entry: entry[0] in minor):
             output = next((str(model.shapes[key]) for key in index.outputs[id] if key), "")
             rows[id] = [index.label(node), node.op, output, *_figures(costs[id]), stages.get(id)]
         columns = ["Node", "Operator", "Output", *_COSTS, "Stage"]

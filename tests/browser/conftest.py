@@ -2,8 +2,11 @@ import os
 from contextlib import ExitStack
 
 import pytest
+from playwright.sync_api import expect
 
-from tests.browser.lab import NoChromium, chromium, jupyterlab
+from tests.browser.lab import PATIENCE, NoChromium, chromium, jupyterlab
+
+expect.set_options(timeout=PATIENCE * 1000)
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,15 @@
+import json
+import re
+
 import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
 import nbmodel
+from tests.samples import parse
 
 pytestmark = pytest.mark.browser
-expect.set_options(timeout=60_000)
 
 PANEL = """
 import nbmodel
@@ -40,6 +43,27 @@ def test_from_the_verdict_to_a_layer_to_its_maps_and_on_to_an_upload(lab, tmp_pa
     chooser.value.set_files(tmp_path / "noise.bmp")
     notebook.wait_until("panel.report and [score.name for score in panel.report.scores] == ['noise.bmp']")
     assert not notebook.errors
+
+
+def test_an_uploaded_folder_of_classes_gives_the_accuracy(lab, tmp_path):
+    colours = ["red", "green", "blue"]
+    for name, op in (("right", "Identity"), ("wrong", "Neg")):
+        lines = f"m = GlobalAveragePool(x) f = Flatten(m) s = {op}(f) y = Softmax(s)"
+        proto = parse(f"g (float[1, 3, 32, 32] x) => (float[1, 3] y) {{ {lines} }}")
+        proto.metadata_props.add(key="labels", value=json.dumps(colours))
+        nbmodel.load(proto).save(lab.folder / f"{name}.onnx")
+    for colour in colours:
+        (tmp_path / colour).mkdir()
+        Image.new("RGB", (40, 40), colour).save(tmp_path / colour / "photo.png")
+    notebook = lab.open("import nbmodel\nnbmodel.widgets.ComparisonPanel('right.onnx', 'wrong.onnx')")
+    panel = notebook.page.locator(".nbm-comparison")
+    panel.get_by_role("tab", name="Inputs").click()
+    with notebook.page.expect_file_chooser() as chooser:
+        panel.get_by_role("button", name="Upload a folder").click()
+    chooser.value.set_files(tmp_path)
+    panel.get_by_role("tab", name="Outputs").click()
+    expect(panel.locator(".nbm-facts")).to_contain_text(re.compile(r"100%accuracy before0%accuracy after", re.I))
+    expect(panel.locator(".nbm-samples")).to_contain_text("is green")
 
 
 def test_a_saved_report_draws_itself_without_any_request(browser, tmp_path):

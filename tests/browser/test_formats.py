@@ -24,7 +24,7 @@ def test_it_is_drawn_with_its_findings(lab, case, shapes, words):
         f"import nbmodel\nnbmodel.Workbench(nbmodel.load({str(SHARED / 'formats' / case)!r}, {shapes}))"
     )
     bench = notebook.page.locator(".nbmodel-workbench")
-    expect(bench.locator(".nbm-side")).to_contain_text(words, timeout=PATIENCE * 1000)
+    expect(bench.locator(".nbm-side")).to_contain_text(words)
     graph = Graph(bench)
     expect(graph.labels.filter(has_text="×").first).to_be_attached(timeout=PATIENCE * 1000)
     graph.settle()

@@ -107,7 +107,7 @@ def test_a_difference_an_edit_and_undo_leave_the_view_where_it_was(notebook, gra
 
 def test_an_overlay_has_a_legend_and_follows_the_dark_theme(notebook, graph):
     graph.root.get_by_label("What the colours stand for").select_option("parameters")
-    expect(graph.root.locator(".nbg-legend")).to_contain_text("Parameters", timeout=30_000)
+    expect(graph.root.locator(".nbg-legend")).to_contain_text("Parameters")
     notebook.set_theme("dark")
     expect(graph.labels.filter(has_text="Conv").first).to_have_css("fill", "rgb(238, 241, 245)")
     notebook.screenshot("graph-overlay-dark", graph.root)
@@ -181,3 +181,15 @@ def test_names_stay_text_in_the_browser(browser, tmp_path):
     expect(page.locator(".nbg-tip")).to_contain_text(name)
     assert (page.title(), page.locator("b").count()) == (name, 0)
     page.close()
+
+
+def test_nested_control_flow_opens_at_its_whole_width_and_can_fill_the_screen(lab):
+    notebook = lab.open("import nbmodel\nnbmodel.Workbench(nbmodel.gallery.control_flow())")
+    graph = Graph(notebook.page)
+    graph.settle()
+    assert graph.ask("viewer.camera.x <= 0 && viewer.camera.x + viewer.camera.area.w >= scene.size[0]")
+    height = graph.ask("viewer.camera.height")
+    graph.root.get_by_role("button", name="Full screen").click()
+    graph.wait_for(f"viewer.camera.height > {height}")
+    graph.root.get_by_role("button", name="Full screen").click()
+    graph.wait_for(f"viewer.camera.height === {height}")

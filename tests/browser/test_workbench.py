@@ -8,11 +8,10 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.graph import Graph
-from tests.browser.lab import PATIENCE, ROOT
+from tests.browser.lab import ROOT
 from tests.samples import run
 
 pytestmark = pytest.mark.browser
-expect.set_options(timeout=PATIENCE * 1000)
 
 EDGES = "import nbmodel\nworkbench = nbmodel.Workbench(nbmodel.gallery.edge_detector())\nworkbench"
 

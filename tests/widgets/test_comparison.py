@@ -4,6 +4,7 @@ import threading
 
 import numpy as np
 import pytest
+from bs4 import BeautifulSoup
 from onnxruntime.quantization import quantize_dynamic
 from PIL import Image
 
@@ -12,7 +13,7 @@ from nbmodel import gallery, runtime
 from nbmodel.widgets.comparison import ComparisonPanel
 from nbmodel.widgets.state import State
 from tests.samples import parse
-from tests.widgets.driver import click, enter, page, text
+from tests.widgets.driver import click, enter, page, send, text
 
 
 @pytest.fixture(scope="module")
@@ -135,6 +136,37 @@ def test_activations_inside_a_loop_body_are_stacked_over_its_rounds():
     panel = ComparisonPanel(gallery.control_flow())
     panel.state.select("record")
     assert "float32 3×4" in text(panel.show("Activations"))
+
+
+def test_stop_interrupts_an_activation_run_that_would_never_end():
+    endless = parse("""g (float[1] x) => (float[1] y) <bool go = {1}> {
+        [loop] y = Loop("", go, x) <body = b (int64 i, bool c, float[1] v) => (bool d, float[1] w) {
+            d = Identity(c) w = Neg(v) }> }""")
+    panel = ComparisonPanel(endless, timeout=600)
+    send(header(panel), "stop")
+    panel.state.select("loop")
+    activations = panel.show("Activations")
+    send(activations, BeautifulSoup(activations.html, "html.parser").find("button", string="Stop")["data-click"])
+    assert panel.wait(20), "the run's own limit is 30 seconds"
+    assert "Stopped. Run again" in page(activations).get_text(" ")
+
+
+def test_another_file_can_take_the_before_side(repairs, tmp_path):
+    repairs[1].save(tmp_path / "other.onnx")
+    panel = ComparisonPanel(repairs[0])
+    enter(header(panel), "Other model", str(tmp_path / "other.onnx"))
+    assert finished(panel).verdict == "different"
+    assert page(header(panel)).find("option", selected=True).get_text() == "other.onnx"
+    enter(header(panel), "Other model", str(tmp_path / "missing.onnx"))
+    assert "missing.onnx" in panel.state.error and panel.report.verdict == "different"
+
+
+def test_a_preprocessor_config_is_read(repairs, tmp_path):
+    config = tmp_path / "preprocessor_config.json"
+    config.write_text(json.dumps({"do_normalize": True, "image_mean": [0.5] * 3, "image_std": [0.25] * 3}))
+    panel = ComparisonPanel(*repairs, Image.new("RGB", (9, 9), "white"))
+    click(panel.show("Inputs").children[-1], "Read", path=str(config))
+    assert [feed["photo"].max() for feed in finished(panel).examples[0].feeds] == pytest.approx([2, 2])
 
 
 def test_the_view_can_be_changed_and_brings_its_metrics(repairs):

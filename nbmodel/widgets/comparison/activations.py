@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from threading import Event
 
 import htpy as h
 
@@ -40,7 +41,7 @@ class ActivationsPart(Part):
         subject = (executor.round, node.id, position, example)
         return [
             h.div(".nbm-row")[h.h3[prose(mention(graph, node))], self._choices(node, keys, position, example)],
-            self.later("Running up to this node…", subject, self._work(node, position, example), self._show),
+            self.stoppable("Running up to this node…", subject, self._work(node, position, example), self._show),
         ]
 
     def _example(self) -> Example | None:
@@ -66,7 +67,7 @@ class ActivationsPart(Part):
         if output:
             self.state.select(node.id, output)
 
-    def _work(self, node: Node, position: int, example: Example | None) -> Callable[[], Study]:
+    def _work(self, node: Node, position: int, example: Example | None) -> Callable[[Event], Study]:
         """Everything is read from the state now, since the work runs when that may have moved on."""
         executor, shown = self.executor, self.state.model.snapshot
         graphs = [model.snapshot for model in executor.pair or ()]
@@ -75,9 +76,10 @@ class ActivationsPart(Part):
         feeds = example.feeds if example else (self.state.inputs,) * 2
         steps = executor.preprocess
 
-        def work() -> Study:
+        def work(stop: Event) -> Study:
             keys = partners(shown, node, position, graphs, layers)
-            return studied({title: Source(graphs[at], keys[at], feeds[at], steps[at]) for at, title in titles.items()})
+            sources = {title: Source(graphs[at], keys[at], feeds[at], steps[at]) for at, title in titles.items()}
+            return studied(sources, stop)
 
         return work
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from threading import Event
 from typing import Any
 
 import htpy as h
@@ -34,10 +35,11 @@ class Source:
     inputs: Any
     preprocess: Any
 
-    def compute(self) -> np.ndarray:
+    def compute(self, stop: Event) -> np.ndarray:
         if not self.key:
             raise NbmodelError("This model has no such node.")
-        return as_array(runtime.run(self.graph, self.inputs, [self.key], preprocess=self.preprocess)[self.key])
+        values = runtime.run(self.graph, self.inputs, [self.key], preprocess=self.preprocess, stop=stop)
+        return as_array(values[self.key])
 
 
 def partners(
@@ -54,12 +56,12 @@ def partners(
     return [own[position] if position < len(own) else None for own in outputs]
 
 
-def studied(sources: Mapping[str, Source]) -> Study:
+def studied(sources: Mapping[str, Source], stop: Event) -> Study:
     rows: list[tuple[str, h.Node]] = []
     tensors = {}
     for title, source in sources.items():
         try:
-            tensor = source.compute()
+            tensor = source.compute(stop)
         except NbmodelError as error:
             rows.append((title, prose(str(error))))
             continue

@@ -1,4 +1,4 @@
-import { element } from "../../figures/web/dom.js";
+import { button, element } from "../../figures/web/dom.js";
 import { searchBox, toolbarOf } from "../../figures/web/toolbar.js";
 import { Viewer } from "../../figures/web/viewer.js";
 import { borrowPlotly } from "./borrow.js";
@@ -18,6 +18,11 @@ async function render({ model, el }) {
     unfold: () => ask("unfold")(),
     fit: () => viewer.fit(),
   });
+  const enlarge = () =>
+    document.fullscreenElement
+      ? document.exitFullscreen()
+      : (el.closest(".nbmodel-workbench") ?? el).requestFullscreen();
+  if (document.fullscreenEnabled) toolbar.append(button("Full screen", "Fill the screen, or go back (Escape)", enlarge));
   const message = element("div", { className: "nbg-message", role: "status" });
   const root = el.appendChild(element("div"));
   el.classList.add("nbmodel-graph-view");
