@@ -15,8 +15,20 @@ OLD = """g (float[n,2,4,6] x)
 WEIGHTS = {"w": (64, 2, 3, 3), "scales": np.float32([1, 1, 2, 2]), "uneven": np.float32([1, 1, 3, 1.5])}
 
 
-@pytest.mark.parametrize("version", [10, 11, 13, 21])
-def test_an_old_model_converts_up_and_keeps_its_nodes(version):
+@pytest.fixture
+def converter(monkeypatch):
+    """Send every conversion through onnx's converter, as when a restamp will not do."""
+
+    def refuse(graph, version):
+        raise NbmodelError("No restamp.")
+
+    monkeypatch.setattr(convert_opset, "restamped", refuse)
+
+
+@pytest.mark.parametrize(("version", "is_restamped"), [(10, True), (11, True), (13, True), (21, True), (13, False)])
+def test_an_old_model_converts_up_and_keeps_its_nodes(version, is_restamped, request):
+    if not is_restamped:
+        request.getfixturevalue("converter")
     model = applied(parse(OLD, opset=9, ir=4, **WEIGHTS), "convert-opset", version=version)
     assert model.snapshot.opset == version
     assert [model.snapshot.node(id).op for id in ("conv", "clip")] == ["Conv", "Clip"]
@@ -53,7 +65,7 @@ def test_what_cannot_be_converted_is_refused(node, opset, version, message):
         model.apply("convert-opset", version=version)
 
 
-def test_a_converter_that_aborts_leaves_a_message(monkeypatch, tmp_path):
+def test_a_converter_that_aborts_leaves_a_message(converter, monkeypatch, tmp_path):
     (tmp_path / "converter_process.py").write_text("import os; os.abort()")
     monkeypatch.setattr(convert_opset, "__file__", str(tmp_path / "convert_opset.py"))
     with pytest.raises(NbmodelError, match="converter crashed"):
