@@ -22,7 +22,10 @@ def problems(graph: Graph) -> tuple[Problem, ...]:
 
 def _guarded(run: Check, graph: Graph) -> list[Problem]:
     try:
-        return list(run(graph) or ())
+        found = list(run(graph) or ())
+        if not all(isinstance(problem, Problem) and problem.severity in _SEVERITIES for problem in found):
+            raise TypeError("a check yields Problems whose severity is error, warning or note")
+        return found
     except Exception as error:  # The other checks still count, and a model that one cannot judge is not called fine.
         message = f"The check `{run.__name__}` failed on this model ({error!r}), so faults of its kind may be missed."
         return [Problem("check-failed", message, severity=Severity.WARNING, subject=run.__name__)]

@@ -9,6 +9,7 @@ from onnx import ValueInfoProto
 
 from nbmodel.checks.registry import check
 from nbmodel.checks.types import type_name
+from nbmodel.formats.foreign import OPAQUE
 from nbmodel.graph import MAIN, Graph, Problem, Scope, Severity, Value, per_graph
 from nbmodel.graph.prose import count, quoted, shape_text
 from nbmodel.shapes import Tensor, infer
@@ -154,20 +155,24 @@ def negative_dimensions(graph: Graph) -> Iterator[Problem]:
 def undeclared_borders(graph: Graph) -> Iterator[Problem]:
     index = graph.index
     for side, keys in (("inputs", index.arguments[MAIN]), ("outputs", index.results[MAIN])):
-        bare = [
-            (position, index.values[key], info.type)
-            for position, (info, key) in enumerate(zip(getattr(graph.main, side), keys, strict=True))
-            if key and index.values[key].kind != "missing" and _is_bare(info)
-        ]
+        infos = getattr(graph.main, side)
+        bare = [at for at, key in enumerate(keys) if key and _is_bare(infos[at]) and not _is_cut_off(graph, key)]
         if bare:
-            values = tuple(value for _, value, _ in bare)
+            values = tuple(index.values[keys[at]] for at in bare)
             message = (
-                f"The spec requires a type and a rank on a model's {side}; {quoted(v.name for v in values)} lacks one."
+                f"The spec requires a type and a rank on a model's {side}, and the file does not give both for "
+                f"{quoted(value.name for value in values)}."
             )
-            is_fatal = any(not t.tensor_type.elem_type and (side == "inputs" or t.ByteSize()) for _, _, t in bare)
-            details = {"side": side, "positions": [position for position, _, _ in bare]}
-            severity = Severity.ERROR if is_fatal else Severity.WARNING
+            # onnxruntime infers an output that says nothing at all.
+            untyped = [infos[at].type for at in bare if not infos[at].type.tensor_type.elem_type]
+            is_fatal = any(side == "inputs" or stated.ByteSize() for stated in untyped)
+            severity, details = Severity.ERROR if is_fatal else Severity.WARNING, {"side": side, "positions": bare}
             yield Problem("undeclared-type", message, None, values, severity, details=details, subject=side)
+
+
+def _is_cut_off(graph: Graph, key: str) -> bool:
+    """Whether a fault with a finding of its own keeps the type from being known."""
+    return graph.index.values[key].kind == "missing" or any(n.domain == OPAQUE for n in graph.index.upstream([key]))
 
 
 def _is_bare(info: ValueInfoProto) -> bool:

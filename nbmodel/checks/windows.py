@@ -45,7 +45,7 @@ def overhanging_windows(graph: Graph) -> Iterator[Problem]:
             if short := tuple((key, axis + 2) for axis, n, size in sizes if size == 1 and found.size(axis, n) == 0):
                 message = (
                     f"{mention(graph, node)} has a window of **{shape_text(found.kernel)}**, larger than its input, "
-                    f"{shape_text(shapes[key].shape)}. onnxruntime pools what there is; by the spec the result is empty."
+                    f"{shape_text(shapes[key].shape)}. onnxruntime pools what there is, and the spec nothing."
                 )
                 yield Problem("shape-mismatch", message, node, (), Severity.WARNING, short, {"kind": "window"})
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from nbmodel.checks.declarations import CLAIMS, STALE, false_claims
 from nbmodel.graph import Graph, Node, Problem, Value, per_graph
 from nbmodel.graph.prose import names
-from nbmodel.shapes import infer
+from nbmodel.shapes import Dim, infer
 from nbmodel.shapes.explain import Step
 from nbmodel.shapes.sizes import working_sizes
 
@@ -60,6 +60,7 @@ def _from_dimensions(graph: Graph, problem: Problem, others: Sequence[Problem]) 
         return Cause(text="Other nodes take that width, so its own weights are the odd ones.")
     same = [other for other, chain in chains.items() if root in chain]
     same += [other for other in others if other.code in CLAIMS and _follows_from(graph, other, first)]
+    same += [other for other in chains if _takes_its_target_from(graph, other, first)]
     text = f"It goes back to this: {first.text}"
     if is_width:
         rivals = [_source(graph, s) for s in steps[1:] if _doubts(graph, problem, s) == _doubts(graph, problem, first)]
@@ -68,6 +69,13 @@ def _from_dimensions(graph: Graph, problem: Problem, others: Sequence[Problem]) 
     elif problem.details.get("kind") not in ("channels", "group") and (sizes := working_sizes(graph)).nearest():
         text += "".join(f" For `{rule.input}`, {rule}." for rule in sizes.rules if not rule.is_met)
     return Cause([*(_source(graph, step) for step in steps), problem.at], text, same)
+
+
+def _takes_its_target_from(graph: Graph, problem: Problem, step: Step) -> bool:
+    """Whether a Reshape fails on a target that holds the size which `step` made."""
+    target = graph.index.input(problem.at, 1) if problem.details.get("kind") == "reshape" else ""
+    holds_it = bool(target) and _size(graph, step.key, step.axis) in (infer(graph)[target].value or ())
+    return holds_it and _source(graph, step) in graph.index.upstream([target])
 
 
 def _follows_from(graph: Graph, claims: Problem, step: Step) -> bool:
@@ -89,6 +97,9 @@ def _suspects(graph: Graph, problem: Problem) -> list[Step]:
     """The steps that made one side of the conflict and not the other; those of the smaller side first."""
     if (_suspects, problem) not in graph.derived:
         computed = [dim for dim in problem.dims if graph.tensor(dim[0]) is None]
+        if problem.details.get("kind") == "reshape" and (made := next(iter(graph.index.outputs[problem.at.id]), "")):
+            kept = infer(graph)[made].shape or ()
+            computed = [(key, axis) for key, axis in computed if _dim(graph, key, axis) not in kept]
         computed.sort(key=lambda dim: _size(graph, *dim) or 0)
         sides = [(key, infer(graph).explain(key, axis).steps) for key, axis in computed]
         has_two_sides = len({key for key, _ in sides}) > 1
@@ -137,10 +148,13 @@ def _contradicted(graph: Graph) -> set[str]:
     return {claim.value.key for claim, _ in false_claims(graph)}
 
 
-def _size(graph: Graph, key: str, axis: int | None) -> int | None:
+def _dim(graph: Graph, key: str, axis: int | None) -> Dim | None:
     shape = infer(graph)[key].shape or ()
-    size = shape[axis] if axis is not None and axis < len(shape) else None
-    return size if isinstance(size, int) else None
+    return shape[axis] if axis is not None and axis < len(shape) else None
+
+
+def _size(graph: Graph, key: str, axis: int | None) -> int | None:
+    return size if isinstance(size := _dim(graph, key, axis), int) else None
 
 
 def _sets_a_width(graph: Graph, step: Step) -> bool:

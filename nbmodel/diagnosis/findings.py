@@ -12,7 +12,7 @@ from nbmodel.checks.declarations import CLAIMS
 from nbmodel.checks.registry import all_checks
 from nbmodel.diagnosis.causes import Cause, trace
 from nbmodel.diagnosis.finding import Finding, Repair
-from nbmodel.diagnosis.trials import Trial, working_trials
+from nbmodel.diagnosis.trials import Trial, Trials, try_repairs
 from nbmodel.graph import Graph, Node, Problem, Severity
 from nbmodel.graph.prose import names
 from nbmodel.repairs.registry import Effect, all_repairs
@@ -96,7 +96,7 @@ def each_finding(graph: Graph) -> Iterator[Finding]:
             continue
         searches -= 1
         trials = _trials(graph, problem)
-        cause = _cause(graph, problem, trials, [other for other in todo if other.severity != Severity.NOTE])
+        cause = _cause(graph, problem, trials.working, [other for other in todo if other.severity != Severity.NOTE])
         for other in cause.shared_with:
             todo.pop(other, None)
         parts = (problem.message, cause.text, _elsewhere(graph, problem, cause.shared_with), _advice(trials))
@@ -113,10 +113,10 @@ def _cause(graph: Graph, problem: Problem, trials: list[Trial], others: list[Pro
     return replace(traced, shared_with=[*traced.shared_with, *solved])
 
 
-def _trials(graph: Graph, problem: Problem) -> list[Trial]:
+def _trials(graph: Graph, problem: Problem) -> Trials:
     key = problem, all_repairs()
     if key not in graph.derived:
-        graph.derived[key] = working_trials(graph, problem)
+        graph.derived[key] = try_repairs(graph, problem)
     return graph.derived[key]
 
 
@@ -124,7 +124,7 @@ def _offers(graph: Graph, problem: Problem) -> tuple[Repair, ...]:
     at = graph.index.label(problem.node) if problem.node else None
     return tuple(
         Repair(t.name, t.edit.variant, t.edit.title, t.effect, t.decided, problem.code, at, graph, t.result)
-        for t in _trials(graph, problem)
+        for t in _trials(graph, problem).working
     )
 
 
@@ -133,10 +133,10 @@ def _elsewhere(graph: Graph, problem: Problem, same: Sequence[Problem]) -> str:
     return f"The same fault shows at {names(graph, nodes)}." if nodes else ""
 
 
-def _advice(trials: list[Trial]) -> str:
-    if not trials:
-        return ""
-    if not trials[0].decided:
+def _advice(trials: Trials) -> str:
+    if not trials.working:
+        return next(iter(trials.obstacles), "")
+    best = trials.working[0]
+    if not best.decided:
         return "The file does not say what was meant, so the choice of repair is yours."
-    warning = ", which changes the numbers" if trials[0].effect == Effect.CHANGES else ""
-    return f"Repair: `{trials[0].name}`{warning}."
+    return f"Repair: `{best.name}`{', which changes the numbers' if best.effect == Effect.CHANGES else ''}."

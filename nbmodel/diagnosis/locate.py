@@ -12,7 +12,7 @@ from nbmodel.graph.prose import mention
 
 # What stands right before a name in the messages of onnxruntime, onnx.checker and TensorRT.
 _BEFORE_NAME = re.compile(r"""(?:['"(\[]|fused |[Nn]ame ?: ?|[Nn]ode:? |Layer: |tensor: |Name: |-> )$""")
-_AFTER_NAME = re.compile(r"(?:_nchwc|_token_\d+|/\w*Fusion\w*)*(?:$|[^\w/.:-]|[.:](?:\s|$))")
+_AFTER_NAME = re.compile(r"(?:_nchwc|_token_\d+|/\w*Fusion\w*)*(?:$|[^\w/.:-]|[.:](?:\s|$)|\.\.\.)")
 _OPERATOR = re.compile(
     r"running (?:Fused)?(\w+) node|op_type: ?\"?(\w+)|OpType: (\w+)|Op(?:type)? \((\w+)\)|for (\w+)\(\d+\) node"
 )
@@ -57,9 +57,10 @@ def locate(graph: Graph, error: str) -> Location:
 def node_in(graph: Graph, error: str) -> Node | None:
     """The first node that `error` names, by its own name or failing that by a value's."""
     index = graph.index
-    if (number := _NODE_NUMBER.search(error)) and int(number[1]) < len(graph.main.nodes):
-        if (node := graph.main.nodes[int(number[1])]).op == number[2]:
-            return node
+    number = _NODE_NUMBER.search(error)
+    numbered = graph.main.nodes[int(number[1]) :][:1] if number else ()
+    if number and numbered and numbered[0].op == number[2]:
+        return numbered[0]
     op = next((name for match in _OPERATOR.finditer(error) for name in match.groups() if name), None)
     by_name = {node.name: node for node in reversed(index.nodes.values())}
     by_value = {

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from nbmodel.checks import problems
 from nbmodel.checks.declarations import STALE
@@ -36,12 +38,29 @@ class Trial:
         return not self.decided, self.effect == Effect.CHANGES, self.outdated > 0, self.edit.rank, -len(self.solved)
 
 
-def working_trials(graph: Graph, problem: Problem) -> list[Trial]:
-    """The edits that remove `problem` and add no other, best first."""
+@dataclass(frozen=True)
+class Trials:
+    working: list[Trial]
+    """The edits that remove the problem and add no other, best first."""
+    obstacles: list[str]
+    """Why repairs that answer the problem do not apply to this model, in their own words."""
+
+
+def try_repairs(graph: Graph, problem: Problem) -> Trials:
     # Until a malformed node is mended, no other repair can count on its inputs and attributes.
     if problem.code.endswith("-mismatch") and problem.node in _malformed(graph):
-        return []
-    trials = [trial for rule in all_repairs() if problem.code in rule.answers for trial in _best(graph, problem, rule)]
+        return Trials([], [])
+    obstacles: list[str] = []
+    rules = [rule for rule in all_repairs() if problem.code in rule.answers]
+    return Trials(_ranked([trial for rule in rules for trial in _best(graph, problem, rule, obstacles)]), obstacles)
+
+
+@per_graph
+def _malformed(graph: Graph) -> set[Node | Value]:
+    return {node for problem in problems(graph) if problem.code == "bad-node" for node in problem.culprits}
+
+
+def _ranked(trials: list[Trial]) -> list[Trial]:
     fewest = min((trial.uncovered for trial in trials if trial.decided), default=None)
     trials = [trial for trial in trials if fewest is None or trial.uncovered <= fewest]
     rivals = [trial for trial in trials if trial.edit.exclusive and trial.decided]
@@ -51,47 +70,37 @@ def working_trials(graph: Graph, problem: Problem) -> list[Trial]:
     return [_as_offered(trial) for trial in sorted(trials, key=lambda trial: trial.order)]
 
 
-@per_graph
-def _malformed(graph: Graph) -> set[Node | Value]:
-    return {node for problem in problems(graph) if problem.code == "bad-node" for node in problem.culprits}
-
-
 def _as_offered(trial: Trial) -> Trial:
     """An edit that the file does not call for restores nothing that is known: it is a choice."""
     return replace(trial, effect=Effect.CHANGES) if trial.effect == Effect.RESTORES and not trial.decided else trial
 
 
-def _best(graph: Graph, problem: Problem, rule: RepairRule) -> list[Trial]:
+def _best(graph: Graph, problem: Problem, rule: RepairRule, obstacles: list[str]) -> list[Trial]:
+    """For each variant, the first edit that works cleanly, or else the one that leaves the least behind."""
     best: dict[str, Trial] = {}
-    tried = 0
-    for edit in _proposals(graph, problem, rule):
-        variant = edit.variant or edit.title
-        known = best.get(variant)
-        if known and not (known.uncovered or known.outdated):
-            continue
-        try:
-            trial = _widest(graph, problem, rule, edit)
-        except Exception as error:
-            _report(rule, error)
-            trial = None
-        if trial and (not known or (trial.uncovered, trial.outdated) < (known.uncovered, known.outdated)):
-            best[variant] = trial
-        if (tried := tried + 1) >= MAX_TRIALS:
-            break
+    with _contained(rule, obstacles):
+        untried = (e for e in rule.propose(graph, problem) or () if not _is_clean(best.get(e.variant or e.title)))
+        for edit in islice(untried, MAX_TRIALS):
+            with _contained(rule, obstacles):
+                trial, known = _widest(graph, problem, rule, edit), best.get(variant := edit.variant or edit.title)
+                if trial and (not known or (trial.uncovered, trial.outdated) < (known.uncovered, known.outdated)):
+                    best[variant] = trial
     return list(best.values())
 
 
-def _proposals(graph: Graph, problem: Problem, rule: RepairRule) -> Iterator[Edit]:
-    try:
-        yield from rule.propose(graph, problem) or ()
-    except Exception as error:
-        _report(rule, error)
+def _is_clean(trial: Trial | None) -> bool:
+    return trial is not None and not (trial.uncovered or trial.outdated)
 
 
-def _report(rule: RepairRule, error: Exception) -> None:
+@contextmanager
+def _contained(rule: RepairRule, obstacles: list[str]) -> Iterator[None]:
     """A repair that fails costs its own offer, never the diagnosis. Our own error means that it does not apply."""
-    if not isinstance(error, NbmodelError):
-        warnings.warn(f"The repair {rule.name} failed, and is not offered: {error!r}", RuntimeWarning, stacklevel=2)
+    try:
+        yield
+    except NbmodelError as error:
+        obstacles.append(f"`{rule.name}` does not apply: {error}")
+    except Exception as error:
+        warnings.warn(f"The repair {rule.name} failed, and is not offered: {error!r}", RuntimeWarning, stacklevel=3)
 
 
 def _widest(graph: Graph, problem: Problem, rule: RepairRule, edit: Edit) -> Trial | None:

@@ -35,7 +35,7 @@ def _settling_on(graph: Graph, problem: Problem, target: int, preference: int) -
     keys = [graph.index.input(node, position) for position in odd]
     origins = _origins(graph, keys)
     are_stored = all(graph.tensor(value.key) is not None for value in origins)
-    is_usual = target not in _FLOATS or target == _usual_float(graph)
+    is_usual = target not in _FLOATS or target in _intended_types(graph)
     # The side that a few constants explain is likelier to be the odd one than the side that the data flows down.
     rank = preference + (0 if are_stored else 100 if len(origins) == 1 else 200)
     culprits = [c for v in origins for c in ([v.producer, v] if v.producer and v.producer.inputs else [v])]
@@ -60,12 +60,11 @@ def _settling_on(graph: Graph, problem: Problem, target: int, preference: int) -
 
 
 @per_graph
-def _usual_float(graph: Graph) -> int:
-    """The floating-point type that most of the inputs and stored tensors have."""
-    shapes = infer(graph)
-    sources = (key for key, value in graph.index.values.items() if not (value.producer and value.producer.inputs))
-    uses = Counter(shapes[key].elem_type for key in sources if key)
-    return max(_FLOATS, key=lambda elem_type: uses[elem_type])
+def _intended_types(graph: Graph) -> set[int]:
+    """The types that the model takes, returns or casts to. Any other has crept in with a constant."""
+    declared = {value.type.tensor_type.elem_type for value in (*graph.inputs, *graph.main.outputs)}
+    casts = (node.attrs.get("to") for node in graph.index.nodes.values() if node.is_a("Cast"))
+    return declared | {to for to in casts if isinstance(to, int)}
 
 
 def _cast_back(graph: Graph, node: Node, to: int) -> Node | None:

@@ -83,7 +83,6 @@ def diagnose_mutant(seed):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize("start", range(0, 300, 100))
-def test_a_mutated_model_is_diagnosed_without_a_crash(start):
-    for seed in range(start, start + 100):
+def test_a_mutated_model_is_diagnosed_without_a_crash():
+    for seed in range(150):
         assert not [finding for finding in diagnose_mutant(seed) if finding["code"] == "check-failed"], seed

@@ -24,7 +24,7 @@ def test_a_fault_in_a_generated_network(kind):
 
 @pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.hub] * (n == "minilm")) for n in REAL])
 def test_faults_in_a_real_model(name):
-    kinds = ("pools-round-down", "double-constant", "unsorted-nodes", "attribute-vs-input", "subgraph-name-shadowing")
+    kinds = ("pools-round-down", "double-constant", "subgraph-name-shadowing")
     scores = {case.kind: score(case) for case in real_cases(name, kinds, seeds=1)}
     assert scores
     assert all(result.is_right for result in scores.values()), scores

@@ -189,7 +189,7 @@ def cycle(s):
 @beyond_repair
 def missing_output(s):
     outputs = [value.name for value in s.graph.output]
-    heads = [s.maker(name) for name in outputs]
+    heads = list({id(node): node for node in map(s.maker, outputs)}.values())
     require(all(reader in heads for name in outputs for reader in s.readers(name)))
     for node in heads:
         s.remove(node)

@@ -132,6 +132,15 @@ def _constant(draft: Draft, node: Node, is_up: bool) -> None:
         draft.set_attrs(node, **dict.fromkeys(node.attrs), value=tensor)
 
 
+def _literal_zeros(draft: Draft, node: Node, is_up: bool) -> None:
+    """Before opset 14 a 0 in a target always copies a size. That is the same where no size is 0."""
+    if not is_up and node.attrs.get("allowzero"):
+        target = infer(unsized(draft.graph))[draft.graph.index.input(node, 1)].value
+        if target is None or 0 in target:
+            _refuse(draft, node)
+        draft.set_attrs(node, allowzero=None)
+
+
 def _modulo(draft: Draft, node: Node, is_up: bool) -> None:
     """Before opset 28, only integers have a remainder with the sign of the divisor."""
     dtype = infer(draft.graph)[draft.graph.index.input(node, 0)].dtype or ""
@@ -182,6 +191,7 @@ _CHANGES: list[tuple[int, tuple[str, ...], Callable[[Draft, Node, bool], None]]]
     (12, ("Constant",), _constant),
     (13, ("Softmax", "LogSoftmax", "Hardmax"), _softmax),
     (13, ("Resize",), _optional_operands),
+    (14, ("Reshape",), _literal_zeros),
     (15, ("Shape",), _shape_range),
     (16, ("RoiAlign",), _with_default("coordinate_transformation_mode", "output_half_pixel", "half_pixel")),
     (18, ("Split",), _split),
