@@ -1,6 +1,7 @@
 """Comparison beside Polygraphy's Python API and beside bare onnxruntime. Each job starts in a new process.
 
-B is A with one weight changed. Every timing includes loading the models; ours includes starting the worker.
+B is A with one weight changed. Every timing includes loading the models; ours includes starting the worker,
+except in the row that says it is running, as it is in a notebook.
 """
 
 from __future__ import annotations
@@ -57,6 +58,11 @@ def _saved(name: str, paths: list[str], count: int) -> list[str]:
 
 
 _OURS = "import nbmodel, nbmodel.model, nbmodel.runtime.comparison"
+_RUNNING = f"""{_OURS}
+import onnx.parser
+other = onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 18]> g (float x) => (float y) {{ y = Neg(x) }}')
+nbmodel.compare(other, other)
+"""
 _READY = "import numpy, onnx, onnxruntime\nfeeds = [dict(numpy.load(file)) for file in files]"
 _POLYGRAPHY_IMPORTS = """
 from polygraphy import constants
@@ -100,6 +106,8 @@ def _layers(name: str, paths: list[str]) -> Iterator[Row]:
     bare = _cost(_READY, _BARE_TAPPED, paths=paths, files=many[:INPUTS])
     title, on_images = f"compare layers, {INPUTS} inputs", name in SIDES
     yield Row(title, name, ours.seconds, "Polygraphy", peer.seconds, 20 if on_images else 2)
+    running = _cost(_RUNNING, job, paths=paths, files=many[:INPUTS])
+    yield Row(f"{title}, worker running", name, running.seconds, "Polygraphy", peer.seconds, 20 if on_images else 2)
     yield Row(f"{title}: memory", name, ours.megabytes, "Polygraphy", peer.megabytes, 4 if on_images else None, "MB")
     yield Row(title, name, ours.seconds, "bare tapped runs", bare.seconds, 1 / 2)
     title = f"compare layers, {10 * INPUTS} inputs: memory"

@@ -9,12 +9,11 @@ from difflib import SequenceMatcher
 from onnx import TensorProto
 
 from nbmodel.graph.errors import WeightsError
+from nbmodel.graph.flow import CARRIERS, carried_from, varying
 from nbmodel.graph.node import MAIN, Node
-from nbmodel.graph.snapshot import Graph, per_graph
+from nbmodel.graph.snapshot import Graph
 from nbmodel.graph.weights import is_external
 
-CARRIERS = ("Identity", "Cast", "Transpose", "QuantizeLinear", "DequantizeLinear")
-"""Operators that change how numbers are held, and not which they are. Wiring is followed through them."""
 _SAME_OPS = {"Upsample": "Resize", "FusedConv": "Conv", "FusedGemm": "Gemm", "QGemm": "Gemm"}
 _TRUSTED = 0.8
 """Names are doubted when fewer of the pairs that they give are wired alike, as when two exports count differently."""
@@ -49,25 +48,6 @@ def pair_alike(a: Mapping[str, Hashable], b: Mapping[str, Hashable]) -> dict[str
 def family(node: Node) -> str:
     """The operator that a node computes, whether it is quantized, fused or neither."""
     return _SAME_OPS.get(node.op) or node.op.removeprefix("QLinear").removesuffix("Integer")
-
-
-@per_graph
-def varying(graph: Graph) -> frozenset[str]:
-    """The keys of the values that can change from run to run; the others follow from the weights alone."""
-    index = graph.index
-    keys = {key for key, value in index.values.items() if value.kind in ("input", "missing")}
-    for id in index.position:
-        node = index.nodes[id]
-        draws = node.op.startswith(("Random", "Bernoulli", "Multinomial"))
-        if draws or node.bodies or not keys.isdisjoint(index.inputs[id]):
-            keys.update(filter(None, index.outputs[id]))
-    return frozenset(keys)
-
-
-def forks(graph: Graph) -> list[Node]:
-    """The Ifs whose branch can change from run to run."""
-    nodes = graph.index.nodes.values()
-    return [node for node in nodes if node.is_a("If") and graph.index.input(node, 0) in varying(graph)]
 
 
 def _same_names(a: Graph, b: Graph) -> Iterator[tuple[Node, Node]]:
@@ -233,16 +213,6 @@ def _readers(graph: Graph, key: str, done: Container[str]) -> Iterator[Node]:
                     fresh = [made for made in graph.index.outputs[node.id] if made and made not in seen]
                     seen.update(fresh)
                     keys += fresh
-
-
-def carried_from(graph: Graph, key: str) -> Iterator[str]:
-    """A value, and those that it is carried from."""
-    for _ in range(8):
-        yield key
-        node = graph.index.producer(key)
-        if node is None or node.op not in CARRIERS:
-            return
-        key = graph.index.input(node, 0)
 
 
 def _makers(graph: Graph, key: str) -> Iterator[Node]:

@@ -12,8 +12,6 @@ from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
-from onnx import TensorProto
-
 from nbmodel.graph import MAIN, STAND_INS, Graph, NbmodelError, Node
 from nbmodel.graph.matching import pair_alike
 from nbmodel.graph.prose import count, quoted
@@ -30,6 +28,7 @@ from nbmodel.runtime.opening import best_start, first_run
 from nbmodel.runtime.preprocess import Choice
 from nbmodel.runtime.process import StoppedError, Worker, lease, plain_words
 from nbmodel.runtime.programs import Program, declared_dims
+from nbmodel.runtime.quantization import precision
 from nbmodel.runtime.randomness import random_nodes, seeded
 from nbmodel.runtime.report import Failure, Report, Skipped, Verdict, View
 from nbmodel.runtime.samples import Inputs, Sample, list_samples
@@ -64,13 +63,13 @@ def compare(
         if number is not None and not (isinstance(number, Real) and 0 <= number < math.inf):
             raise NbmodelError(f"`{name}` is {number!r}. Give a number that is 0 or more.")
     with lease(stop, timeout) as worker:
-        feeder = Feeder(seeded(a, b), list_samples(inputs), _both(preprocess), state)
-        tolerance = Tolerance(rtol, atol, _precision(a, b))
+        tolerance = Tolerance(rtol, atol, precision(a, b))
         partners = pair_alike(*({v.name: declared_dims(v.type) for v in graph.main.outputs} for graph in (a, b)))
         names = class_names(labels, (b, a))
-        tally = Tally(partners, tolerance, _chosen_views(views or {}, partners), names, feeder)
-        comparison = _Comparison(worker, feeder, [own or Settings() for own in _both(settings)], tally)
         try:
+            feeder = Feeder(seeded(a, b), list_samples(inputs), _both(preprocess), state)
+            tally = Tally(partners, tolerance, _chosen_views(views or {}, partners), names, feeder)
+            comparison = _Comparison(worker, feeder, [own or Settings() for own in _both(settings)], tally)
             comparison.run(layers, int(memory), executor, progress)
         except IncomparableError as error:
             return Report(Verdict.NOT_COMPARABLE, str(error), (a.name, b.name))
@@ -90,16 +89,6 @@ def _chosen_views(views: Mapping[str, View | str], outputs: Mapping[str, str]) -
         if name not in outputs or view not in list(View):
             raise unknown("output", name, outputs) if name not in outputs else unknown("view", view, View)
     return {name: View(view) for name, view in views.items()}
-
-
-def _precision(*graphs: Graph) -> str:
-    """The coarsest floating type that the models store weights in or cast to."""
-    types = {
-        *(value.tensor.data_type for graph in graphs for value in graph.index.values.values() if value.tensor),
-        *(node.attrs.get("to") for graph in graphs for node in graph.index.nodes.values() if node.is_a("Cast")),
-    }
-    coarse = {TensorProto.BFLOAT16: "bfloat16", TensorProto.FLOAT16: "float16", TensorProto.FLOAT: "float32"}
-    return next((name for type, name in coarse.items() if type in types), "float64")
 
 
 @dataclass

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,14 +11,14 @@ import numpy as np
 from PIL import Image
 
 from nbmodel.graph import Graph, NbmodelError
-from nbmodel.graph.matching import forks
+from nbmodel.graph.flow import forks
 from nbmodel.graph.prose import quoted, shape_text
 from nbmodel.graph.snapshot import unknown
 from nbmodel.runtime.arrays import fitted, require_fit
 from nbmodel.runtime.generated import generate
 from nbmodel.runtime.photo_inputs import PhotoInputs, photo_groups
 from nbmodel.runtime.photos import open_photo, sample_photos
-from nbmodel.runtime.ports import ports, state_links
+from nbmodel.runtime.ports import Port, ports, state_links
 from nbmodel.runtime.preprocess import Choice
 from nbmodel.runtime.report import Skipped
 from nbmodel.runtime.samples import Sample
@@ -45,6 +46,22 @@ class Prepared:
         return replace(self, feeds=tuple(feed | own for feed, own in zip(self.feeds, carried, strict=True)))
 
 
+def _require_common_input(groups: Sequence[Group]) -> None:
+    a, b = ([group[side].name for group in groups if side in group] for side in (0, 1))
+    if a and b and len(groups) == len(a) + len(b):
+        raise IncomparableError(f"The models have no input in common: A takes {quoted(a)}, and B takes {quoted(b)}.")
+
+
+def _shared(value: Any, first: Port, port: Port) -> Any:
+    """Values that were made up for `first`, as its partner `port` takes them."""
+    with suppress(NbmodelError):
+        fed = fitted(value, port)
+        if port.is_sequence or port.takes(fed.shape):
+            return fed
+    a, b = (f"{own.dtype} {shape_text(own.dims)}" for own in (first, port))
+    raise IncomparableError(f"Input `{first.name}` is {a} in A and {b} in B, so no values suit both.")
+
+
 class Feeder:
     """Feeds one model or two from the user's samples or, without any, from the bundled photos and seeded values."""
 
@@ -59,6 +76,7 @@ class Feeder:
         self.graphs, self.given, self._choices = graphs, given, preprocess
         self.state = state_links(graphs[0], state)
         self.groups = grouped([*map(ports, graphs[:-1]), ports(graphs[-1].with_sizes(sizes) if sizes else graphs[-1])])
+        _require_common_input(self.groups)
         self.made_up: set[str] = set()
         """The inputs that the user's samples left out."""
         asked = any(sample.photo is not None for sample in given)
@@ -149,12 +167,8 @@ class Feeder:
                 value = generate([(self.graphs[side], p.name) for side, p in group.items()], first, shapes, sample)
                 self.made_up.update([first.name] if self.given else [])
             for side, port in group.items():
-                fed: Any = feeds[side].setdefault(port.name, fitted(value, port))
-                if not port.is_sequence and not port.takes(fed.shape):
-                    raise IncomparableError(
-                        f"Input `{first.name}` is {shape_text(first.dims)} in A and {shape_text(port.dims)} in B, "
-                        "so no values suit both."
-                    )
+                if port.name not in feeds[side]:
+                    feeds[side][port.name] = _shared(value, first, port)
 
     def _shapes(self, sample: Sample, fed: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
         known = {} if sample.photo is None else self.photos.shapes(sample)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nbmodel.graph import Graph, NbmodelError
-from nbmodel.graph.matching import carried_from
+from nbmodel.graph.flow import carried_from
 from nbmodel.graph.prose import shape_text
 from nbmodel.runtime.ports import Port, must_be_positive, uses
 from nbmodel.runtime.samples import Sample

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from nbmodel.graph import Graph, Node
-from nbmodel.graph.matching import match_nodes, varying
+from nbmodel.graph.flow import varying
+from nbmodel.graph.matching import match_nodes
 from nbmodel.runtime.bodies import Evaluator, RunError
 from nbmodel.runtime.difference import MASKED, Difference, Tolerance
 from nbmodel.runtime.messages import Feed, Pair, Reading

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 
 from nbmodel.graph import MAIN, Graph, Node
-from nbmodel.graph.matching import pair_names, varying
+from nbmodel.graph.flow import varying
+from nbmodel.graph.matching import pair_names
 from nbmodel.runtime.difference import Difference
 from nbmodel.runtime.layouts import channel_moves
 from nbmodel.runtime.messages import Pair, Tap

@@ -11,7 +11,7 @@ import numpy as np
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, helper
 
 from nbmodel.graph import MAIN, Graph, Node, Scope, per_graph
-from nbmodel.graph.matching import varying
+from nbmodel.graph.flow import varying
 from nbmodel.graph.node import copied
 from nbmodel.runtime.messages import GIVEN, Settings
 from nbmodel.runtime.programs import Program, declared_dims, program_of

@@ -11,9 +11,9 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import accumulate
 
 import numpy as np
-from onnx import helper
+from onnx import TensorProto, helper
 
-from nbmodel.graph import MAIN, Node
+from nbmodel.graph import MAIN, Graph, Node
 from nbmodel.runtime.bodies import Evaluator
 from nbmodel.runtime.difference import Difference, Tolerance, measure
 from nbmodel.runtime.messages import GIVEN, Feed, Refusal
@@ -27,6 +27,16 @@ EXCLUDED_NOISE = 0.75
 """`nodes_to_exclude` names the fewest layers that make this share of the noise, and no more than a quarter of all."""
 _QUANTIZED_WORDS = ("Quantize", "QLinear", "QGemm", "QAttention", "Integer", "NBits")
 _BITS = {"float64": 64, "float32": 32, "float16": 16, "bfloat16": 16}
+
+
+def precision(*graphs: Graph) -> str:
+    """The coarsest floating type that the models store weights in or cast to."""
+    types = {
+        *(value.tensor.data_type for graph in graphs for value in graph.index.values.values() if value.tensor),
+        *(node.attrs.get("to") for graph in graphs for node in graph.index.nodes.values() if node.is_a("Cast")),
+    }
+    coarse = {TensorProto.BFLOAT16: "bfloat16", TensorProto.FLOAT16: "float16", TensorProto.FLOAT: "float32"}
+    return next((name for type, name in coarse.items() if type in types), "float64")
 
 
 def loses_bits(difference: Difference, in_a: Collection[Node], in_b: Collection[Node]) -> bool:

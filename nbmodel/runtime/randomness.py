@@ -5,14 +5,13 @@ from __future__ import annotations
 from functools import partial
 
 from nbmodel.graph import Draft, Graph, Node, edited, per_graph
+from nbmodel.graph.flow import RANDOM
 from nbmodel.graph.matching import match_nodes
-
-_RANDOM = ("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli")
 
 
 @per_graph
 def random_nodes(graph: Graph) -> tuple[Node, ...]:
-    return tuple(node for node in graph.index.nodes.values() if node.is_a(*_RANDOM) or _drops_out(graph, node))
+    return tuple(node for node in graph.index.nodes.values() if node.is_a(*RANDOM) or _drops_out(graph, node))
 
 
 def _drops_out(graph: Graph, node: Node) -> bool:

@@ -11,7 +11,7 @@ from itertools import chain
 from onnx import TypeProto
 
 from nbmodel.graph import Graph, NbmodelError, Node
-from nbmodel.graph.matching import varying
+from nbmodel.graph.flow import varying
 from nbmodel.runtime.bodies import Evaluator
 from nbmodel.runtime.difference import Tolerance
 from nbmodel.runtime.layouts import Axes

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from nbmodel.graph import Graph
-from nbmodel.graph.matching import forks
+from nbmodel.graph.flow import forks
 from nbmodel.graph.prose import count, names, quoted, shape_text
 from nbmodel.runtime.report import Failure, Layer, Output, Verdict
 

@@ -83,7 +83,7 @@ def test_a_lost_output_is_a_difference_and_an_extra_one_is_not():
 def test_inputs_that_no_values_suit_are_not_comparable():
     report = compare(unary("y = Relu(x)"), snapshot("g (float[1,5] x) => (y) { y = Relu(x) }"))
     assert report.verdict == "not comparable"
-    assert "1×4 in A and 1×5 in B" in report.reason
+    assert "float32 1×4 in A and float32 1×5 in B" in report.reason
 
 
 def test_sequences_and_text_compare():
@@ -318,3 +318,9 @@ def test_one_element_of_many_may_be_a_little_past_the_bound(gap, verdict):
     text, offsets = "g (float[4000] x) => (y) { y = Add(x, k) }", np.zeros(4000, np.float32)
     nudged = np.where(np.arange(4000) == 7, np.float32(gap), offsets)
     assert compare(snapshot(text, k=offsets), snapshot(text, k=nudged), np.ones(4000)).verdict == verdict
+
+
+@pytest.mark.parametrize("inputs", ["float[1,4] u, float[1,4] v", "int64[1,4] u"])
+def test_models_that_take_other_things_are_not_comparable(inputs):
+    other = snapshot(f"g ({inputs}) => (y) {{ y = Cast<to=1>(u) }}")
+    assert compare(scaled(1), other).verdict == "not comparable"
