@@ -122,6 +122,10 @@ def unknown_attributes(node: Node, schema: defs.OpSchema) -> list[str]:
     return [name for name in names if name not in schema.attributes and not name.startswith("__")]
 
 
+def attribute_type(schema: defs.OpSchema, name: str) -> AttributeProto.AttributeType:
+    return int(schema.attributes[name].type)  # type: ignore[call-overload]
+
+
 def _attribute_faults(node: Node, schema: defs.OpSchema) -> Iterator[str]:
     given, formals = {attribute.name: attribute.type for attribute in node.proto.attribute}, schema.attributes
     if unknown := unknown_attributes(node, schema):
@@ -129,9 +133,9 @@ def _attribute_faults(node: Node, schema: defs.OpSchema) -> Iterator[str]:
     for name, formal in formals.items():
         if name not in given and formal.required:
             yield f"lacks the attribute `{name}`"
-        elif given.get(name, int(formal.type)) != int(formal.type):
-            said = AttributeProto.AttributeType.Name(given[name]).lower()
-            yield f"gives `{name}` as {said} instead of {formal.type.name.lower()}"
+        elif name in given and given[name] != (wanted := attribute_type(schema, name)):
+            said, meant = (AttributeProto.AttributeType.Name(kind).lower() for kind in (given[name], wanted))
+            yield f"gives `{name}` as {said} instead of {meant}"
 
 
 def _arity_faults(node: Node, schema: defs.OpSchema) -> Iterator[str]:

@@ -64,10 +64,10 @@ def type_conflicts(graph: Graph) -> Iterator[Problem]:
     sound = set()
     for id, keys in graph.index.inputs.items():
         node = graph.index.nodes[id]
-        case = (node.op, node.domain, *map(types.get, keys))
-        if case in sound:
+        given = tuple(map(types.get, keys))
+        if (case := (node.op, node.domain, given)) in sound:
             continue
-        found = [problem for group in type_groups(graph, node) if (problem := _conflict(graph, node, group, case[2:]))]
+        found = [problem for group in type_groups(graph, node) if (problem := _conflict(graph, node, group, given))]
         yield from found
         if not found:
             sound.add(case)

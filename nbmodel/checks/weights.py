@@ -46,5 +46,6 @@ def weights(graph: Graph) -> Iterator[Problem]:
 def _fits(tensor: TensorProto, size: int) -> bool:
     if size or is_external(tensor):
         return byte_size(tensor) in (0, size) and (byte_size(tensor) > 0 or not size)
-    listed = {TensorProto.FLOAT: tensor.float_data, TensorProto.INT64: tensor.int64_data}.get(tensor.data_type)
-    return listed is None or len(listed) == math.prod(tensor.dims)
+    if tensor.data_type not in (TensorProto.FLOAT, TensorProto.INT64):
+        return True
+    return len(tensor.float_data) + len(tensor.int64_data) == math.prod(tensor.dims)

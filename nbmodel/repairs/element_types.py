@@ -19,7 +19,7 @@ from nbmodel.shapes import infer
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)
 _INTEGERS = (TensorProto.INT64, TensorProto.INT32)
-_PREFERRED = (*_FLOATS, *_INTEGERS, TensorProto.BOOL)
+_PREFERRED: tuple[int, ...] = (*_FLOATS, *_INTEGERS, TensorProto.BOOL)
 _LONGEST_LAYER = 4
 
 
@@ -38,7 +38,7 @@ def _settling_on(graph: Graph, problem: Problem, target: int, preference: int) -
     is_usual = target not in _FLOATS or target in _intended_types(graph)
     # The side that a few constants explain is likelier to be the odd one than the side that the data flows down.
     rank = preference + (0 if are_stored else 100 if len(origins) == 1 else 200)
-    culprits = [c for v in origins for c in ([v.producer, v] if v.producer and v.producer.inputs else [v])]
+    culprits = [culprit for value in origins for culprit in _with_maker(value)]
     cause = f"The {type_name(given[odd[0]])} enters at {_place(graph, origins[0])}."
     edit = partial(Edit, culprits=culprits, cause=cause, decided=are_stored or is_usual)
     if are_stored or len(origins) == 1:
@@ -85,7 +85,7 @@ def _targets(given: dict[int, int], allowed: frozenset[int]) -> list[int]:
         return sorted(
             uses, key=lambda t: (t != TensorProto.FLOAT, -uses[t], t not in _PREFERRED, t != TensorProto.INT64)
         )
-    order = _PREFERRED if next(iter(given.values())) in _FLOATS else (*_INTEGERS, *_PREFERRED)
+    order: Sequence[int] = _PREFERRED if next(iter(given.values())) in _FLOATS else (*_INTEGERS, *_PREFERRED)
     return [elem_type for elem_type in dict.fromkeys(order) if elem_type in allowed][:3:2]
 
 
@@ -111,6 +111,10 @@ def _origins(graph: Graph, keys: Sequence[str]) -> list[Value]:
         return place, graph.tensor(value.key) is not None
 
     return sorted(origins, key=first_use)
+
+
+def _with_maker(value: Value) -> list[Node | Value]:
+    return [value.producer, value] if value.producer and value.producer.inputs else [value]
 
 
 def _place(graph: Graph, value: Value) -> str:

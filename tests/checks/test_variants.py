@@ -52,7 +52,8 @@ VARIANTS = {
         "a = Relu(x) b = Concat<axis=1>(a, x) p = Constant<value=int64[8] {0,0,1,1,0,0,1,1}>() y = Pad(b, p)"),
     "an operator is newer than the stamp": (
         "unknown-operator", "HardSwish@y", 12, "a = Softmax<axis=1>(x) y = HardSwish(a)",
-        "f = Flatten(x) m = Softmax(f) s = Shape(x) a = Reshape(m, s) h = HardSigmoid<alpha=0.1666667>(a) y = Mul(a, h)"),
+        "f = Flatten(x) m = Softmax(f) s = Shape(x) a = Reshape(m, s) "
+        "h = HardSigmoid<alpha=0.1666667>(a) y = Mul(a, h)"),
     "an experimental operator": (
         "removed-operator", "Affine@y", 13, "y = Affine<alpha=2.0>(x)", "y = Add(x, x)"),
     "channels last behind a Relu": (

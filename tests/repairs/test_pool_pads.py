@@ -150,5 +150,5 @@ def test_where_either_of_two_pools_would_do_the_finding_says_so_and_offers_both(
         d = MaxPool<kernel_shape=[1], strides=[2], ceil_mode=1>(x)
         y = Concat<axis=1>(c, z) }"""
     (finding,) = faults_of(nbmodel.load(parse(text)).findings)
-    assert "also agree if `second`" in finding.message
+    assert "So they do with `second` alone" in finding.message
     assert [repair.recommended for repair in finding.repairs if repair.variant == "other-pools"] == [False]

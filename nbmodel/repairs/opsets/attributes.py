@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from onnx import AttributeProto, defs, helper
 
-from nbmodel.checks.operators import unknown_attributes
+from nbmodel.checks.operators import attribute_type, unknown_attributes
 from nbmodel.graph import Graph, Problem
 from nbmodel.graph.node import attribute_value
 from nbmodel.graph.prose import mention, quoted
@@ -29,22 +29,27 @@ def attributes(graph: Graph, problem: Problem) -> Iterator[Edit]:
     assert schema is not None
     changes: dict[str, AttributeProto | None] = dict.fromkeys(unknown := unknown_attributes(node, schema))
     for attribute in node.proto.attribute:
-        wanted = int(schema.attributes[attribute.name].type) if attribute.name in schema.attributes else attribute.type
-        if wanted != attribute.type and {wanted, attribute.type} <= _NUMBERS.keys():
-            given = np.ravel(node.attrs[attribute.name])
-            values, is_list = (
-                given.astype(_NUMBERS[wanted]).tolist(),
-                wanted in (AttributeProto.INTS, AttributeProto.FLOATS),
-            )
-            if np.array_equal(values, given) and (is_list or len(values) == 1):
-                changes[attribute.name] = helper.make_attribute(
-                    attribute.name, values if is_list else values[0], attr_type=wanted
-                )
+        if attribute.name in schema.attributes and (mended := _as(attribute, attribute_type(schema, attribute.name))):
+            changes[attribute.name] = mended
     if changes:
         is_harmless = all(_says_nothing(node.op, name, node.attrs.get(name)) for name in unknown)
         title = f"{'Drop' if len(unknown) == len(changes) else 'Mend'} {quoted(changes)} on {mention(graph, node)}"
         effect = Effect.RESTORES if is_harmless else Effect.CHANGES
         yield Edit(title, [lambda draft: draft.set_attrs(node, **changes)], effect=effect, decided=is_harmless)
+
+
+def _as(attribute: AttributeProto, wanted: AttributeProto.AttributeType) -> AttributeProto | None:
+    """The same numbers in an attribute of another type, if that can hold them."""
+    if wanted == attribute.type or not {wanted, attribute.type} <= _NUMBERS.keys():
+        return None
+    given, is_list = np.ravel(attribute_value(attribute)), wanted in (AttributeProto.INTS, AttributeProto.FLOATS)
+    if not np.isfinite(given).all() or not (is_list or given.size == 1):
+        return None
+    values = [_NUMBERS[wanted](number) for number in given]
+    is_exact = np.array_equal(values, given)
+    return (
+        helper.make_attribute(attribute.name, values if is_list else values[0], attr_type=wanted) if is_exact else None
+    )
 
 
 def _says_nothing(op: str, name: str, value: object) -> bool:

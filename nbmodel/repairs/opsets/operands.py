@@ -6,16 +6,14 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
-from onnx import TensorProto, defs, helper
+from onnx import AttributeProto, TensorProto, defs, helper
 
-from nbmodel.checks.operators import attributes_for_inputs, inputs_for_attributes, lacks_split_sizes
+from nbmodel.checks.operators import attribute_type, attributes_for_inputs, inputs_for_attributes, lacks_split_sizes
 from nbmodel.graph import Draft, Graph, NbmodelError, Node, Problem
 from nbmodel.graph.prose import mention, names
 from nbmodel.repairs.registry import Edit, repair
 from nbmodel.shapes import infer
 from nbmodel.shapes.declare import unsized
-
-_LISTS = (defs.OpSchema.AttrType.INTS, defs.OpSchema.AttrType.FLOATS)
 
 
 @repair("move-operands", answers={"attribute-vs-input"})
@@ -35,7 +33,9 @@ def move_operands(draft: Draft, node: Node, schema: defs.OpSchema) -> None:
     moved = inputs_for_attributes(now, schema)
     for position, name in moved.items():
         array = _contents(draft.graph, node, position)
-        is_list, is_float = schema.attributes[name].type in _LISTS, "FLOAT" in schema.attributes[name].type.name
+        kind = attribute_type(schema, name)
+        is_list = kind in (AttributeProto.INTS, AttributeProto.FLOATS)
+        is_float = kind in (AttributeProto.FLOAT, AttributeProto.FLOATS)
         values = array.astype(float if is_float else int).ravel().tolist()
         draft.set_attrs(node, **{name: (values or None) if is_list else values[0]})
     if moved:

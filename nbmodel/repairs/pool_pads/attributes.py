@@ -83,9 +83,10 @@ def one_way_to_pad(graph: Graph, problem: Problem) -> Iterator[Edit]:
 def _agree(graph: Graph, node: Node) -> bool:
     automatic = window(node.with_attrs(pads=None), kernel_of(graph, node))
     shape = infer(unsized(graph))[graph.index.input(node, 0)].shape
-    if automatic is None or shape is None or len(shape) != len(automatic.kernel) + 2 or None in shape[2:]:
+    sizes = [size for size in (shape or ())[2:] if size is not None]
+    if automatic is None or len(sizes) != len(automatic.kernel):
         return False
-    begins, ends = zip(*(automatic.padding(axis, size) for axis, size in enumerate(shape[2:])), strict=True)
+    begins, ends = zip(*(automatic.padding(axis, size) for axis, size in enumerate(sizes)), strict=True)
     return (*begins, *ends) == node.attrs["pads"]
 
 

@@ -61,6 +61,7 @@ def overhang(graph: Graph, pool: Node) -> list[int]:
             extra.append(max(0, min(stride - 1, reach - 1 - end)))
         else:
             windows = replace(floor, ceil=True).size(axis, n)
+            assert isinstance(windows, int)
             extra.append(max(0, (windows - 1) * stride + reach - (begin + n + end)))
     return extra
 

@@ -106,10 +106,11 @@ def _rounding_up(graph: Graph, problem: Problem, pools: list[Node]) -> Iterator[
     floors.sort(key=_is_centred)
     search = Search(graph, problem, floors, lambda pool: _rounding(pool, 1))
     edits = list(_ways_to_round_up(graph, search.best(conventions)))
-    doubt = f" They also agree if {names(graph, search.rival)} does so instead." if search.rival else ""
+    rivals = islice(_ways_to_round_up(graph, search.rival), 1)
+    others = [rival for rival in rivals if edits and rival.culprits != edits[0].culprits]
+    doubt = f" So they do with {names(graph, search.rival)} alone." if others else ""
     yield from (replace(edit, cause=edit.cause + doubt) for edit in edits)
-    for edit in islice(_ways_to_round_up(graph, search.rival), 1):
-        yield replace(edit, variant="other-pools", decided=False)
+    yield from (replace(edit, variant="other-pools", decided=False) for edit in others)
 
 
 def _ways_to_round_up(graph: Graph, chosen: Sequence[Node]) -> Iterator[Edit]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import combinations
+from itertools import chain, combinations
 
 from nbmodel.checks.declarations import false_claims
 from nbmodel.checks.windows import overhanging_windows
@@ -12,6 +12,7 @@ from nbmodel.shapes import infer
 
 _NODE_VISITS = 100_000
 """What one search may spend: each try walks the whole graph."""
+_RIVAL_TRIES = 4
 
 
 class Search:
@@ -26,19 +27,16 @@ class Search:
         self._tries = max(24, min(300, _NODE_VISITS // len(graph.index.nodes)))
         self._fallback: tuple[int, Sequence[Node]] | None = None
         self.rival: Sequence[Node] = ()
-        """After `best`, another set that is as small and fits as well."""
+        """After `best`, a set that is no larger and fits as well."""
 
     def best(self, conventions: Sequence[Sequence[Node]] = ()) -> Sequence[Node]:
         """The first of `conventions` that fits, or else the smallest set that does. Empty if there is none."""
         if not self._upstream(self._problem, ()):
             return ()
-        for pools in conventions:
-            if pools and self._left(pools) == []:
-                return pools
-        fitting = self._extensions((), self._problem)
-        if found := next(fitting, None):
-            self._tries = min(self._tries, len(self._pools))
-            self.rival = next((pools for pools in fitting if len(pools) == len(found)), ())
+        patches = self._extensions((), self._problem)
+        if found := next(chain((pools for pools in conventions if pools and self._left(pools) == []), patches), None):
+            self._tries = min(self._tries, len(self._pools), _RIVAL_TRIES)
+            self.rival = next((pools for pools in patches if len(pools) <= len(found)), ())
             return found
         # If every set uncovers a conflict, that one is a fault of its own.
         return self._fallback[1] if self._fallback else ()
