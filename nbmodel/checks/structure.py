@@ -96,9 +96,17 @@ def reused_value_names(graph: Graph) -> Iterator[Problem]:
             f"A node in `{hiding[0].scope}` writes `{hiding[0].name}`, which is already the name of an outer value. "
             "Runtimes refuse that, or disagree on which one is meant."
         )
-        problem = _reuse("shadowed-name", message, hiding, Severity.WARNING)
+        is_refused = any(_is_made_first(graph, old, new) for new, old in pairs if new in hiding)
+        problem = _reuse("shadowed-name", message, hiding, Severity.ERROR if is_refused else Severity.WARNING)
         hidden = [old.producer for new, old in pairs if new is hiding[0] and old.producer]
         yield replace(problem, culprits=(*problem.culprits, *hidden))
+
+
+def _is_made_first(graph: Graph, outer: Value, inner: Value) -> bool:
+    """onnxruntime orders the nodes in its own way, and notices a reused name only if it has met it by then."""
+    index = graph.index
+    owner = index.nodes[index.scopes[inner.scope].owner or ""]
+    return outer.producer is None or outer.producer in index.upstream(index.needs(owner))
 
 
 def _reuse(code: str, message: str, values: list[Value], severity: Severity) -> Problem:

@@ -34,7 +34,11 @@ def ir_version(graph: Graph) -> Iterator[Problem]:
                 f"Under IR version {version} every initializer must also be an input, and `{unlisted[0].name}` is not "
                 f"({count(len(unlisted), 'initializer')} in all)."
             )
-            yield Problem("ir-version-too-old", message, None, tuple(unlisted), Severity.WARNING)
+            # onnxruntime overlooks it, except for an initializer that only bodies read.
+            scopes = {v: {index.scope_of[node.id] for node in index.readers(v.key)} for v in unlisted}
+            is_refused = any(reading and value.scope not in reading for value, reading in scopes.items())
+            severity = Severity.ERROR if is_refused else Severity.WARNING
+            yield Problem("ir-version-too-old", message, None, tuple(unlisted), severity)
 
 
 @check

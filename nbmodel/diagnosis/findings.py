@@ -107,7 +107,7 @@ def _cause(graph: Graph, problem: Problem, trials: list[Trial], others: list[Pro
     """What the best repair proves; failing that, what tracing suggests."""
     best = trials[0] if trials else None
     solved = [other for other in others if best and other.identity in best.solved]
-    if best and best.decided and (best.effect != Effect.CHANGES or not problem.dims):
+    if best and best.decided and (best.effect != Effect.CHANGES or best.edit.culprits or not problem.dims):
         return Cause(best.edit.culprits, best.edit.cause, solved)
     traced = trace(graph, problem, others)
     return replace(traced, shared_with=[*traced.shared_with, *solved])

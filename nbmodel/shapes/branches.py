@@ -64,7 +64,8 @@ def branch(walk: Walk, call: Call) -> list[Tensor]:
     # An If in a function may go another way in each call, so it cannot be tried as one fork.
     for output, (a, b) in enumerate(zip(first, second, strict=False)):
         fork = Fork(node, output, (a, b))
-        if not (mismatch or walk.calls) and (fork.differs_in_rank or fork.axes):
+        # The sizes that a failing branch gives are no fault of their own.
+        if not (mismatch or walk.calls) and (fork.differs_in_rank or (fork.axes and not problems)):
             walk.forks.setdefault(node.id, fork)
     return [_chosen(condition, a, b) for a, b in zip(first, second, strict=False)]
 
@@ -131,9 +132,9 @@ def settle_forks(walk: Walk) -> tuple[Walk, list[Problem]]:
             problems += filter(None, failures[:1])
         for side, failure in enumerate(failures):
             if failure and not failures[1 - side]:
-                walk = trials[1 - side]
                 if _decider(walk.graph, fork.node) == "data":
-                    problems.append(_unfit_branch(walk.graph, fork, side, failure))
+                    problems += [*walk.notes.problems, _unfit_branch(walk.graph, fork, side, failure)]
+                walk = trials[1 - side]
     return walk, problems
 
 

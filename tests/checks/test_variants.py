@@ -145,3 +145,11 @@ def test_two_files_of_the_right_size_are_a_choice(external):
 def test_a_weights_file_that_is_cut_short_is_told_from_a_missing_one(external):
     (finding,) = nbmodel.load(external("w.data", "w.data", cut=8)).findings
     assert (finding.code, finding.repairs) == ("external-data-short", ())
+
+
+def test_a_fault_in_a_branch_is_not_mistaken_for_one_behind_the_if():
+    text = """g (float[1,3,4,5] x, bool c, float[1,4,5,3] z) => (float[1,4,5,3] y) {
+        a = If<then_branch = p () => (float[?,?,?,?] u) { [conv] u = Conv(z, filters) },
+               else_branch = q () => (float[?,?,?,?] v) { v = Identity(x) }>(c)
+        y = Transpose<perm=[0,2,3,1]>(a) b = Add(a, x) }"""
+    assert "conv" in [finding.node for finding in nbmodel.load(parse(text, filters=(3, 3, 1, 1))).findings]

@@ -152,3 +152,23 @@ def test_where_either_of_two_pools_would_do_the_finding_says_so_and_offers_both(
     (finding,) = faults_of(nbmodel.load(parse(text)).findings)
     assert "So they do with `second` alone" in finding.message
     assert [repair.recommended for repair in finding.repairs if repair.variant == "other-pools"] == [False]
+
+
+def test_a_loop_body_whose_declared_result_was_rounded_up_gets_its_pool_back():
+    text = """g (float[1,1,14] x, float[1,1,7] z, int64 n) => (float[1,1,?] y) {
+        y = Loop<body = b (int64 i, bool c, float[1,1,?] s) => (bool d, float[1,1,7] t) {
+            d = Identity(c)
+            [pool] a = MaxPool<kernel_shape=[3], strides=[2]>(x)
+            t = Relu(a) }>(n, , z) }"""
+    model = nbmodel.load(parse(text))
+    assert [finding.culprits for finding in model.findings] == [("pool",)]
+    assert model.repair().shapes["t"].shape == (1, 1, 7)
+
+
+def test_a_kernel_that_no_rounding_makes_fit_is_shrunk_and_said_to_change_the_numbers():
+    text = """g (float[1,1,11] x) => (float[1,1,1] y) {
+        a = MaxPool<kernel_shape=[3], strides=[2]>(x)
+        [last] y = AveragePool<kernel_shape=[7]>(a) }"""
+    model = nbmodel.load(parse(text))
+    assert model.findings[0].culprits[0] == "last"
+    assert [(step.options["variant"], step.effect) for step in model.repair().steps] == [("fit-kernel", "changes")]

@@ -11,7 +11,6 @@ from nbmodel.graph.prose import mention
 from nbmodel.repairs.pool_pads.rewrites import explicit_window, input_sizes, pad_input
 from nbmodel.repairs.registry import Edit, Effect, repair
 from nbmodel.shapes import infer
-from nbmodel.shapes.declare import unsized
 from nbmodel.shapes.windows import window
 
 
@@ -82,7 +81,7 @@ def one_way_to_pad(graph: Graph, problem: Problem) -> Iterator[Edit]:
 
 def _agree(graph: Graph, node: Node) -> bool:
     automatic = window(node.with_attrs(pads=None), kernel_of(graph, node))
-    shape = infer(unsized(graph))[graph.index.input(node, 0)].shape
+    shape = infer(graph)[graph.index.input(node, 0)].shape
     sizes = [size for size in (shape or ())[2:] if size is not None]
     if automatic is None or len(sizes) != len(automatic.kernel):
         return False
@@ -97,4 +96,4 @@ def kernel_to_fit(graph: Graph, problem: Problem) -> Iterator[Edit]:
         sizes = zip(pool.attrs["kernel_shape"], input_sizes(graph, pool), strict=True)
         kernel = [min(size, n or size) for size, n in sizes]
         title = f"Shrink the kernel of {mention(graph, pool)} to {kernel}"
-        yield Edit(title, _setting(pool, kernel_shape=kernel), variant="fit-kernel", rank=1)
+        yield Edit(title, _setting(pool, kernel_shape=kernel), [pool], variant="fit-kernel", rank=-1)

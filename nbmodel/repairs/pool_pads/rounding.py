@@ -41,9 +41,13 @@ def pool_sizes(graph: Graph, problem: Problem) -> Iterator[Edit]:
 @repair("pool-pads", answers=CLAIMS, effect=Effect.RESTORES)
 def stored_sizes(graph: Graph, problem: Problem) -> Iterator[Edit]:
     """Shapes that were stored while the pools still rounded up are right, and the pools are wrong."""
-    for edit in _ways_to_round_up(graph, _stored_as_rounding_up(graph, _pools(graph))):
-        # One declared output is as easily wrong as a pool is.
-        yield replace(edit, rank=edit.rank - 2, decided=problem.code == STALE)
+    above = set(graph.index.upstream([problem.details["claims"][0].value.key]))
+    floors = [pool for pool in _pools(graph) if _is_strided(pool) and not pool.attrs.get("ceil_mode")]
+    suspects = [pool for pool in floors if pool in above and not _is_centred(pool)]
+    for pools in (_stored_as_rounding_up(graph, floors), suspects):
+        for edit in _ways_to_round_up(graph, pools):
+            # One declared output is as easily wrong as a pool is.
+            yield replace(edit, rank=edit.rank - 2, decided=problem.code == STALE and edit.effect != Effect.CHANGES)
 
 
 @repair("pool-pads", answers={"ceil-mode"}, effect=Effect.EXACT)
