@@ -46,22 +46,21 @@ def load(model: formats.Readable | Model, shapes: Sizes | None = None) -> Model:
     return Model(sized(formats.read(model, sizes), sizes))
 
 
-def _load_pair(a: formats.Readable | Model, b: formats.Readable | Model, shapes: Sizes) -> tuple[Model, Model]:
-    """Two models, each with those of the input sizes that name one of its inputs."""
-    first, second = load(a), load(b)
-    names = [{value.name for value in model.snapshot.inputs} for model in (first, second)]
-    # A name that neither has goes to both, to be refused there.
-    own = [
-        {n: dims for n, dims in shapes.items() if n in mine or n not in other} for mine, other in (names, names[::-1])
-    ]
-    return first.with_shapes({**first.sizes, **own[0]}), second.with_shapes({**second.sizes, **own[1]})
+def _with_own_shapes(model: Model, other: Model, shapes: Sizes) -> Model:
+    """`model` at the given sizes, less those that are meant for inputs which only `other` has."""
+    try:
+        return model.with_shapes({**model.sizes, **shapes})
+    except NbmodelError:
+        mine, theirs = ({value.name for value in each.snapshot.inputs} for each in (model, other))
+        return model.with_shapes({**model.sizes, **{name: shapes[name] for name in shapes.keys() - (theirs - mine)}})
 
 
 def compare(a: formats.Readable | Model, b: formats.Readable | Model, inputs: Any = None, **options: Any) -> Report:
     """Run two models on the same inputs and report how they differ. docs/comparing.md lists the options."""
     from nbmodel import runtime
 
-    first, second = _load_pair(a, b, checked_sizes(options.pop("shapes", None) or {}))
+    a, b, sizes = load(a), load(b), checked_sizes(options.pop("shapes", None) or {})
+    first, second = _with_own_shapes(a, b, sizes), _with_own_shapes(b, a, sizes)
     return runtime.compare(first.snapshot, second.snapshot, inputs, **options)
 
 

@@ -100,3 +100,17 @@ def test_a_recipe_of_version_1_still_replays(tmp_path):
     )
     replay = nbmodel.load(parse(BROKEN)).replay(tmp_path / "recipe.json")
     assert (replay.skipped, replay.model.snapshot.node("pool").attrs["pads"]) == ((), (0, 0, 1, 1))
+
+
+def test_each_side_of_a_comparison_takes_the_sizes_of_its_own_inputs():
+    a, b = (parse(f"g (float[N] {name}) => (float[N] y) {{ y = Neg({name}) }}") for name in "pq")
+    report = nbmodel.compare(a, b, shapes={"p": (5,), "q": (5,)})
+    assert (report.verdict, report.outputs["y"].shapes) == ("identical", ((5,), (5,)))
+    with pytest.raises(NbmodelError, match="no input `r`"):
+        nbmodel.compare(a, b, shapes={"r": (5,)})
+
+
+def test_a_variable_that_is_given_a_size_is_an_input_on_both_sides():
+    text = b"Graph(%x, %scale) {\n  %2 = broadcast_mul(%x, %scale)\n  ret %2\n}\n"
+    shapes = {"x": (2, 4), "scale": (4,)}
+    assert nbmodel.compare(text, nbmodel.load(text, shapes).to_proto(), shapes=shapes).verdict == "identical"
