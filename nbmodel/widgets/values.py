@@ -106,6 +106,8 @@ class ValueViews:
         return self.panel.later("Working out the shape…", key, lambda: model.shapes.explain_step(key), show)
 
     def _read_weight(self, key: str) -> None:
+        if self._explained:
+            self._explain(*self._explained)  # Closes it, to leave room for the figures.
         self._read = key
         self.state.select(self.state.selected, key)
 

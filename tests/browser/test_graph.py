@@ -193,3 +193,13 @@ def test_nested_control_flow_opens_at_its_whole_width_and_can_fill_the_screen(la
     graph.wait_for(f"viewer.camera.height > {height}")
     graph.root.get_by_role("button", name="Full screen").click()
     graph.wait_for(f"viewer.camera.height === {height}")
+
+
+def test_a_narrower_window_keeps_the_nodes_in_sight(lab):
+    notebook = lab.open("import nbmodel\nnbmodel.Workbench(nbmodel.gallery.inception_bn())")
+    graph = Graph(notebook.page)
+    graph.click("conv_1")
+    width = graph.ask("viewer.camera.width")
+    notebook.page.evaluate("jupyterapp.shell.expandLeft()")
+    graph.wait_for(f"viewer.camera.width < {width}")
+    assert graph.ask("viewer.camera.sees(scene.box(item))", "conv_1")

@@ -30,12 +30,13 @@ export class Viewer {
     this.pointers = ["nbg-above", "nbg-below"].map((side) => element("div", { className: `nbg-pointers ${side}` }));
     this.minimap = new Minimap((point) => this.#move(() => this.#centre(point)));
     this.crumbs = element("nav", { className: "nbg-crumbs", ariaLabel: "Blocks around" });
+    this.trail = element("div", { className: "nbg-trail" }, this.crumbs);
     this.legend = element("div", { className: "nbg-legend" });
     const canvas = element("div", { className: "nbg-canvas" }, this.surface, ...this.pointers, this.tip);
     this.stage = element("div", { className: "nbg-stage", tabIndex: 0, ariaLabel: "Graph" }, canvas, this.minimap.root);
     this.stage.dataset.lmSuppressShortcuts = "true";
     root.classList.add("nbmodel-graph");
-    root.append(toolbar, this.crumbs, this.stage, this.legend);
+    root.append(toolbar, this.trail, this.stage, this.legend);
     root.viewer = this;
     listen(this, this.surface, this.stage);
     this.unwatch = watchLook(this.surface, () => this.#refresh());
@@ -186,7 +187,7 @@ export class Viewer {
       isKept = (item) => item >= 0 && scene.find(old.ids[item]) >= 0;
     const [clicked] = [old.find(this.clicked)].filter(isKept);
     this.clicked = null;
-    const seen = old.within(camera.area).filter((item) => old.role(item) !== Role.OPEN);
+    const seen = this.#inView(old);
     const near = old.nearest(seen.filter(isKept), camera.middle);
     let anchor = clicked ?? (near >= 0 ? near : old.nearest(seen, camera.middle));
     while (anchor >= 0 && !isKept(anchor)) anchor = old.parent(anchor);
@@ -235,13 +236,24 @@ export class Viewer {
       for (const name of ["paper", "text", "muted", "grid", "accent"])
         this.root.style.setProperty(`--nbg-${name}`, this.theme[name]);
       this.legend.replaceChildren(...legend(scene, this.theme));
-      if (this.isPlaced) camera.pan((camera.width - size.width) / 2, 0);
+      if (this.isPlaced && camera.width !== size.width) camera.pan((camera.width - size.width) * this.#focusShare(), 0);
       Object.assign(camera, size);
       if (!this.isPlaced || (scene.isOpening && !this.isMoved))
         this.#place(this.selected < 0 ? scene.start : this.selected);
       this.minimap.paint(scene, this.theme, camera.height, this.lit);
       this.#draw();
     });
+  }
+
+  // How far across the view the node nearest its middle lies. It stays at that share when the width changes.
+  #focusShare() {
+    const { camera, scene } = this,
+      item = scene.nearest(this.#inView(scene), camera.middle);
+    return item < 0 ? 0.5 : camera.toView(scene.centre(item)).x / camera.width;
+  }
+
+  #inView(scene) {
+    return scene.within(this.camera.area).filter((item) => scene.role(item) !== Role.OPEN);
   }
 
   #draw() {

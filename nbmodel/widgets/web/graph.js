@@ -3,6 +3,13 @@ import { searchBox, toolbarOf } from "../../figures/web/toolbar.js";
 import { Viewer } from "../../figures/web/viewer.js";
 import { borrowPlotly } from "./borrow.js";
 
+function fullScreenButton(el) {
+  return button("Full screen", "Fill the screen, or go back (Escape)", () => {
+    if (document.fullscreenElement) document.exitFullscreen();
+    else (el.closest(".nbmodel-workbench") ?? el).requestFullscreen();
+  });
+}
+
 async function render({ model, el }) {
   const Plotly = await borrowPlotly(model);
   const ask =
@@ -18,11 +25,6 @@ async function render({ model, el }) {
     unfold: () => ask("unfold")(),
     fit: () => viewer.fit(),
   });
-  const enlarge = () =>
-    document.fullscreenElement
-      ? document.exitFullscreen()
-      : (el.closest(".nbmodel-workbench") ?? el).requestFullscreen();
-  if (document.fullscreenEnabled) toolbar.append(button("Full screen", "Fill the screen, or go back (Escape)", enlarge));
   const message = element("div", { className: "nbg-message", role: "status" });
   const root = el.appendChild(element("div"));
   el.classList.add("nbmodel-graph-view");
@@ -33,6 +35,7 @@ async function render({ model, el }) {
     onSearchKey: () => search.field.focus(),
   });
   toolbar.after(message);
+  if (document.fullscreenEnabled) viewer.trail.append(fullScreenButton(el));
 
   function showControls() {
     const controls = model.get("_controls");
