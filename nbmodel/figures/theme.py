@@ -21,7 +21,6 @@ GREEN = "#14a073"
 GREY = "#8793a3"
 SERIES = (ACCENT, "#14a073", "#a06cd5", "#3bb3d0", "#cc79a7", "#9a9a35", GREY)
 """For categories. Red and amber are kept for findings."""
-SEQUENTIAL = ("#e8f1fb", "#9cc5f0", "#4a90e2", "#5145b5", "#3b1466")
 DIVERGING = ("#2166ac", "#f7f7f7", "#b2182b")
 
 

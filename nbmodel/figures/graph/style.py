@@ -25,7 +25,6 @@ class Style(NamedTuple):
         return self.color if self.depth is None or self.width > 1 else theme.mix(palette.paper, self.color, 0.5)
 
 
-PLAIN = Style(theme.GREY, 0.1)
 FAINT = Style(theme.GREY, 0.02, 0.6)
 TERMINAL = Style(theme.GREY, 0, 1.4)
 STUB = Style(theme.GREY, 0, 0.8, is_dashed=True)
