@@ -5,6 +5,7 @@ from __future__ import annotations
 from math import prod
 
 from nbmodel.graph import Graph, Node, per_graph
+from nbmodel.graph.flow import RANDOM
 
 FEW_NODES = 60
 """A model of at most this many nodes shows all but its Constant nodes."""
@@ -14,7 +15,6 @@ _LONGEST_SHAPE = 8
 _MEASURING = ("Shape", "Size")
 # These turn a shape into a tensor of that shape, such as a mask. Once that meets a weight, it is data.
 _GROWING = ("ConstantOfShape", "Expand", "Range", "Tile", "EyeLike")
-_RANDOM = ("Random", "Bernoulli", "Multinomial")
 
 
 @per_graph
@@ -40,7 +40,7 @@ def minor_nodes(graph: Graph) -> dict[str, Node]:
         for key in keys:
             if (maker := key and index.values[key].producer) and maker.id in candidates:
                 first_reader.setdefault(maker.id, node)
-        if node.domain or node.bodies or node.op.startswith(_RANDOM) or (is_small and node.op != "Constant"):
+        if node.domain or node.bodies or node.op in RANDOM or (is_small and node.op != "Constant"):
             continue
         if node.op in _MEASURING:
             is_measured = True

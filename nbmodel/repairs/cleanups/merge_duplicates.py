@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from nbmodel.graph import Draft, Graph, Node
+from nbmodel.graph.flow import RANDOM
 from nbmodel.graph.prose import count
 from nbmodel.graph.weights import is_external
 from nbmodel.repairs.cleanups.operands import fixed, is_plain
 from nbmodel.repairs.cleanups.rounds import cleanup
 from nbmodel.repairs.registry import Edit
 
-_RANDOM = ("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli", "Multinomial")
 # A runtime fuses each quantization step with its own reader.
-_KEPT_APART = (*_RANDOM, "Dropout", "Constant", "QuantizeLinear", "DequantizeLinear")
+_KEPT_APART = (*RANDOM, "Dropout", "Constant", "QuantizeLinear", "DequantizeLinear")
 
 
 @cleanup("merge-duplicates")
