@@ -27,7 +27,8 @@ def paddings(graph: Graph) -> Iterator[Problem]:
     windows = [node for node in graph.index.nodes.values() if node.is_a(*POOLS, *CONVOLUTIONS)]
     for node in windows:
         pads = node.attrs.get("pads")
-        if isinstance(pads, tuple) and (problem := _padding_problem(graph, node, pads)):
+        is_list = isinstance(pads, tuple) and all(isinstance(pad, int) for pad in pads)
+        if pads is not None and is_list and (problem := _padding_problem(graph, node, pads)):
             yield problem
     if rounding := tuple(node for node in windows if node.attrs.get("ceil_mode")):
         message = f"`ceil_mode` is set on {names(graph, rounding)}. For a back end without it, pads can do the same."

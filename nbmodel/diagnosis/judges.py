@@ -20,10 +20,24 @@ def judged(graph: Graph, run: bool, inputs: Any) -> tuple[Finding, ...]:
     # The judges name one fault at a time. Shown the repaired model, they name only what we have missed.
     healed = [graph, *(result for _, result in repair_all(graph))][-1]
     if _worst(healed) != Severity.ERROR:
-        found += [Finding.of(graph, _carried(graph, problem)) for problem in _refusals(healed, run, inputs)]
+        for problem in _refusals(healed, run, inputs):
+            found = _adding(found, Finding.of(graph, _carried(graph, problem)))
     if healed is not graph and all(finding.severity != Severity.ERROR for finding in found):
         found = _escalated(graph, found, run, inputs)
     return worst_first(found)
+
+
+def _adding(found: list[Finding], new: Finding) -> list[Finding]:
+    """A refusal of a custom operator is no second fault: it makes the note about that operator an error."""
+    for note in found:
+        if note.code == "custom-operator" and f"{note.problem.at.domain}:" in new.message:
+            return _as_error(found, note, new.message)
+    return [*found, new]
+
+
+def _as_error(found: list[Finding], blamed: Finding, reason: str) -> list[Finding]:
+    error = replace(blamed, severity=Severity.ERROR, message=f"{blamed.message} {reason}")
+    return [error if finding is blamed else finding for finding in found]
 
 
 def _escalated(graph: Graph, found: list[Finding], run: bool, inputs: Any) -> list[Finding]:
@@ -33,9 +47,7 @@ def _escalated(graph: Graph, found: list[Finding], run: bool, inputs: Any) -> li
         failure = next((p.message for p in runtime.run_problems(graph, inputs) if p.severity == Severity.ERROR), None)
     if failure is None:
         return found
-    blamed = locate(graph, failure).finding or found[0]
-    error = replace(blamed, severity=Severity.ERROR, message=f"{blamed.message} onnxruntime fails on it: {failure}")
-    return [error if finding is blamed else finding for finding in found]
+    return _as_error(found, locate(graph, failure).finding or found[0], f"onnxruntime fails on it: {failure}")
 
 
 def _worst(graph: Graph) -> Severity:

@@ -22,7 +22,7 @@ def channels_first(graph: Graph, problem: Problem) -> Iterator[Edit]:
     node, kind = problem.at, problem.details.get("kind")
     key = graph.index.input(node, 0)
     meets_a_constant = kind == "broadcast" and graph.tensor(graph.index.input(node, 1)) is not None
-    rank = len(infer(graph)[key].shape or ()) if key else 0
+    rank = len(infer(graph)[key].shape or ())
     if not (kind in ("channels", "group") or meets_a_constant) or rank < 3 or _has_channels_second(graph, key):
         return
     chain, perm = list(_passed_through(graph, key)), _to_channels_first(rank)
@@ -75,7 +75,7 @@ def operand_order(graph: Graph, problem: Problem) -> Iterator[Edit]:
         yield Edit(title, [lambda draft: draft.set_attrs(node, transB=flipped)], [node], cause, rank=3)
         return
     for position, key in enumerate(graph.index.inputs[node.id][:4]):
-        rank = len(shapes[key].shape or ()) if key else 0
+        rank = len(shapes[key].shape or ())
         for perm in _usual_orders(rank):
             # Elsewhere, sizes that fit in another order are too often a coincidence.
             is_layout = rank > 3 and perm == _to_channels_first(rank) and not _has_channels_second(graph, key)

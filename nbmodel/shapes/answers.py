@@ -111,13 +111,14 @@ def answer(call: Call) -> Answer:
         else:
             outputs, gap = _from_libraries(call, schema)
         gap = gap or call.gap
+        hash(tuple(outputs))  # Answers become questions, so an attribute of the wrong kind must not get into one.
     except UndecidedError:
         gap = _MALFORMED if schema and not all(map(call.has, range(schema.min_input))) else ""
     except OverflowError:
         gap = _TOO_LONG
     # A broken node can hold anything in place of an attribute or an input, and the checks report that.
     except Exception:
-        gap = _MALFORMED
+        outputs, gap = [], _MALFORMED
     outputs = [
         tensor if tensor.elem_type or not (rule or schema) else tensor._replace(elem_type=_type(call, schema, at))
         for at, tensor in enumerate(_fitted(outputs, node))

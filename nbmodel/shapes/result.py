@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from nbmodel.graph import Graph, Node, Problem
 from nbmodel.graph.snapshot import unknown
 from nbmodel.shapes.formula import Dim, Formula
-from nbmodel.shapes.tensor import Tensor
+from nbmodel.shapes.tensor import UNKNOWN, Tensor
 
 if TYPE_CHECKING:
     from nbmodel.shapes.explain import Explanation, Step
@@ -48,7 +48,14 @@ class Shapes(Mapping[str, Tensor]):
     """By node id, why knowledge stops there."""
 
     def __getitem__(self, key: str) -> Tensor:
-        return self.tensors[key]
+        # "" is the key of an input that is left out, and of a value without a name.
+        return self.tensors[key] if key else UNKNOWN
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.tensors
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self.tensors.get(key, default)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.tensors)

@@ -31,6 +31,7 @@ VALUES = (
     [1.5] * 4,
     ["a"],
 )
+ONCE_CRASHED = (261, 578, 631, 1423, 2079, 2382, 2446, 3080, 3558, 4112, 6515, 6838)
 
 
 def mutate(subject, rng):
@@ -84,5 +85,5 @@ def diagnose_mutant(seed):
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_mutated_model_is_diagnosed_without_a_crash():
-    for seed in range(150):
+    for seed in (*range(150), *ONCE_CRASHED):
         assert not [finding for finding in diagnose_mutant(seed) if finding["code"] == "check-failed"], seed

@@ -39,6 +39,13 @@ def test_a_refusal_behind_a_known_fault_is_found_and_the_known_one_is_not_repeat
     assert codes(model.check()) == [("duplicate-node-name", "error"), ("runtime-refuses", "error")]
 
 
+def test_a_custom_operator_that_onnxruntime_lacks_is_one_finding():
+    header = '<ir_version: 10, opset_import: ["": 18, "com.acme": 1]>'
+    model = nbmodel.load(parse(header + "g (float[2] x) => (float[2] y) { [plugin] y = com.acme.Fancy(x) }"))
+    assert [finding.severity for finding in model.findings] == ["note"]
+    assert [(f.code, f.severity, f.node) for f in model.check()] == [("custom-operator", "error", "plugin")]
+
+
 def test_what_only_the_checker_refuses_is_a_warning():
     proto = parse("g (float[2,3] x) => (float[2,3] y) { y = Relu(x) }")
     for _ in range(2):

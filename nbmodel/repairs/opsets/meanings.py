@@ -28,8 +28,7 @@ def _refuse(draft: Draft, node: Node, is_up: bool = False) -> None:
 
 
 def _rank(draft: Draft, node: Node, position: int = 0) -> int:
-    key = draft.graph.index.input(node, position)
-    shape = infer(draft.graph)[key].shape if key else None
+    shape = infer(draft.graph)[draft.graph.index.input(node, position)].shape
     if shape is None:
         raise NbmodelError(f"The rank of what {mention(draft.graph, node)} reads is unknown.")
     return len(shape)
@@ -39,7 +38,7 @@ def count_axes_from_front(draft: Draft, node: Node) -> None:
     """Negative axes came with opset 11."""
     attrs = draft.current(node).attrs
     for name in {"axis", "axes"} & attrs.keys():
-        if np.min(attrs[name], initial=0) < 0:
+        if np.asarray(attrs[name]).dtype.kind == "i" and np.min(attrs[name]) < 0:
             # These two count their axes in the rank of their result.
             added = np.size(attrs[name]) if node.op in ("Unsqueeze", "OneHot") else 0
             rank = _rank(draft, node) + added
@@ -166,6 +165,8 @@ def _shape_range(draft: Draft, node: Node, is_up: bool) -> None:
 def _early_attributes(draft: Draft, node: Node, is_up: bool) -> None:
     attrs = node.attrs
     if node.op == "Cast":
+        if attrs["to"].upper() not in TensorProto.DataType.keys():  # noqa: SIM118 (no dict)
+            _refuse(draft, node)
         draft.set_attrs(node, to=TensorProto.DataType.Value(attrs["to"].upper()))
     elif node.op == "Concat":
         draft.set_attrs(node, axis=attrs.get("axis", 1))

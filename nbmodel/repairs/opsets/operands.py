@@ -37,6 +37,8 @@ def move_operands(draft: Draft, node: Node, schema: defs.OpSchema) -> None:
         is_list = kind in (AttributeProto.INTS, AttributeProto.FLOATS)
         is_float = kind in (AttributeProto.FLOAT, AttributeProto.FLOATS)
         values = array.astype(float if is_float else int).ravel().tolist()
+        if not is_list and len(values) != 1:
+            raise NbmodelError(f"{mention(draft.graph, node)} needs one number for `{name}`.")
         draft.set_attrs(node, **{name: (values or None) if is_list else values[0]})
     if moved:
         rest = [at for at in range(len(schema.inputs), len(now.inputs)) if now.inputs[at] and at not in moved]
@@ -67,6 +69,8 @@ def _as_input(graph: Graph, node: Node, value: object, schema: defs.OpSchema, po
         elem_type = TensorProto.INT64 if "tensor(int64)" in formal.types else TensorProto.FLOAT
     dtype = helper.tensor_dtype_to_np_dtype(elem_type)
     array = np.atleast_1d(np.array(value)) if node.op == "TopK" else np.array(value)
+    if array.dtype.kind not in "if" or (array.dtype.kind == "f" and dtype.kind in "iu" and array.ndim):
+        raise NbmodelError(f"{mention(graph, node)} has no fitting numbers for `{formal.name}`.")
     if dtype.kind in "iu" and array.dtype.kind == "f":
         limits = np.iinfo(dtype)
         return np.array(int(min(max(float(array), limits.min), limits.max)), dtype)

@@ -28,8 +28,7 @@ def explicit_window(pool: Node) -> Window | None:
 def input_sizes(graph: Graph, pool: Node) -> list[int | None]:
     """The size of the pool's input along each spatial axis, where it is a number."""
     rank = len(pool.attrs["kernel_shape"])
-    key = graph.index.input(pool, 0)
-    shape = (infer(graph)[key].shape if key else None) or ()
+    shape = infer(graph)[graph.index.input(pool, 0)].shape or ()
     return [dim if isinstance(dim, int) else None for dim in shape[2:]] if len(shape) == rank + 2 else [None] * rank
 
 

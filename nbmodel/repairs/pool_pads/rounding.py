@@ -76,7 +76,7 @@ def _rounding(pool: Node, mode: int | None) -> Change:
 
 
 def _is_strided(pool: Node) -> bool:
-    return any(stride > 1 for stride in pool.attrs.get("strides", ()))
+    return any(stride > 1 for stride in pool.attrs.get("strides") or ())
 
 
 def _is_centred(pool: Node) -> bool:
@@ -151,7 +151,7 @@ def _padding(graph: Graph, problem: Problem, pools: list[Node]) -> Iterator[Edit
     def same(pool: Node) -> Change:
         return pad_both_sides(pool, [(size - 1) // 2 for size in pool.attrs["kernel_shape"]])
 
-    bare = [pool for pool in pools if not any(pool.attrs.get("pads", ())) and max(pool.attrs["kernel_shape"]) > 2]
+    bare = [pool for pool in pools if not any(pool.attrs.get("pads") or ()) and max(pool.attrs["kernel_shape"]) > 2]
     # A pool that is too large for its input is meant to cover all of it, not to slide over padding.
     chosen = Search(graph, problem, [pool for pool in bare if pool != problem.node], same).best()
     if culprits := [pool for pool in pools if pool in chosen]:

@@ -34,6 +34,9 @@ def along_axis(call: Call) -> Tensor:
 @rule("Cast")
 def cast(call: Call) -> Tensor:
     to = call.attrs["to"]
+    if isinstance(to, int) and to not in TensorProto.DataType.values():
+        call.bad_attribute("to", f"casts to type {to}, which does not exist")
+        return shaped(call[0].shape)
     return shaped(call[0].shape, TensorProto.DataType.Value(to.upper()) if isinstance(to, str) else to)
 
 
