@@ -17,7 +17,7 @@ def cases():
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return collect_testcases()
+        return collect_testcases(None)
 
 
 def prepared(case, mode):
