@@ -31,7 +31,7 @@ _RUNTIMES = {
     25: (13, 26, 5),
     32: (14, 28, 5),
 }
-_OLDEST_INSTALLABLE = 24
+_OLDEST_INSTALLABLE = 32
 
 
 @dataclass(frozen=True)

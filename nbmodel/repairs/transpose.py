@@ -59,7 +59,10 @@ def _passed_through(graph: Graph, key: str) -> Iterator[Value]:
         data = [read for read in index.inputs[maker.id] if read and graph.tensor(read) is None] if maker else []
         if not maker or len(data) != 1 or maker.is_a(*_ORDERING):
             return
-        if not maker.is_a(*_ORDER_BLIND) and shapes[data[0]].shape != shapes[key].shape:
+        # A bias or a gain that fits along some axis shows that the order was still meant here.
+        constants = (shapes[read].shape or () for read in index.inputs[maker.id] if read != data[0])
+        is_aligned = any(size != 1 for shape in constants for size in shape)
+        if not maker.is_a(*_ORDER_BLIND) and (is_aligned or shapes[data[0]].shape != shapes[key].shape):
             return
         key = data[0]
 

@@ -9,6 +9,7 @@ from typing import Any
 from onnx import GraphProto, SparseTensorProto, TypeProto
 
 from nbmodel.graph import Graph, Node, Problem, Scope
+from nbmodel.graph.flow import RANDOM
 from nbmodel.graph.prose import mention
 from nbmodel.shapes.answers import Answer, Answers
 from nbmodel.shapes.branches import Fork, branch
@@ -23,7 +24,6 @@ OPAQUE = "nbmodel.opaque"
 MAX_VISITS = 200_000
 """Bodies and functions are visited again for each trip and call. Past this many nodes, and 20 times the model's own,
 they are no longer entered."""
-_RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _IDLE_IF_SAME = ("Cast", "Expand", "Identity", "Reshape")
 _IDENTITY_DEPTH = 4
 _IDENTITY_WIDTH = 5
@@ -240,7 +240,7 @@ class Walk:
         tensor, node = self.tensors[key], self.index.producer(key)
         if depth < _IDENTITY_DEPTH and tensor and tensor.value is not None and None not in tensor.value:
             return tensor
-        if node is None or not depth or node.bodies or node.domain or node.op.startswith(_RANDOM):
+        if node is None or not depth or node.bodies or node.domain or node.is_a(*RANDOM, "Dropout"):
             return key
         inputs = self.index.inputs[node.id]
         if not 0 < len(inputs) <= _IDENTITY_WIDTH:

@@ -81,6 +81,13 @@ def test_a_variant_is_found_and_restored(variant):
     assert restores(model.repair(), run(build(healthy, 13), {"x": X}), {"x": X})
 
 
+def test_a_lost_transpose_goes_behind_a_bias_that_was_meant_for_channels_last():
+    text = "g (float[1,3,4,4] x) => (float[?,?,?,?] y) {{ a = Add(x, bias) {} }}"
+    weights, feed = {"bias": (4,), "w": (2, 4, 1, 1)}, {"x": X[:1, ..., :4]}
+    expected = run(parse(text.format("t = Transpose<perm=[0,3,1,2]>(a) y = Conv(t, w)"), **weights), feed)
+    assert restores(nbmodel.load(parse(text.format("y = Conv(a, w)"), **weights)).repair(), expected, feed)
+
+
 def test_a_model_without_any_import_gets_one_that_its_nodes_fit():
     proto = build("a = Unsqueeze<axes=[0]>(x) y = Squeeze<axes=[0]>(a)", 11)
     del proto.opset_import[:]

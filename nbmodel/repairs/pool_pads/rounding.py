@@ -100,7 +100,8 @@ def _stored_as_rounding_up(graph: Graph, pools: list[Node]) -> list[Node]:
 
 
 def _rounding_up(graph: Graph, problem: Problem, pools: list[Node]) -> Iterator[Edit]:
-    strided = [pool for pool in pools if _is_strided(pool)]
+    # A pool that is too large for its input shows what the others have lost.
+    strided = [pool for pool in pools if _is_strided(pool) and pool != problem.node]
     floors = [pool for pool in strided if not pool.attrs.get("ceil_mode")]
     conventions = [_stored_as_rounding_up(graph, floors)]
     # One convention for the whole model outranks a local patch, unless other pools show that it was not lost.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+
 from onnx import TensorProto
 
 from nbmodel.shapes.call import MICROSOFT, Call, Place, rule
@@ -37,7 +39,7 @@ def cast(call: Call) -> Tensor:
     if isinstance(to, int) and to not in TensorProto.DataType.values():
         call.bad_attribute("to", f"casts to type {to}, which does not exist")
         return shaped(call[0].shape)
-    return shaped(call[0].shape, TensorProto.DataType.Value(to.upper()) if isinstance(to, str) else to)
+    return shaped(call[0].shape, TensorProto.DataType.Value(to.upper()) if isinstance(to, str) else operator.index(to))
 
 
 @rule("Bernoulli RandomNormalLike RandomUniformLike EyeLike")
