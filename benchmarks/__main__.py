@@ -1,11 +1,14 @@
 """`python -m benchmarks [TOPIC]...` prints a Markdown table for each topic, or for all."""
 
+import compileall
 import importlib
-import pkgutil
+import subprocess
 import sys
+from pathlib import Path
 
-import benchmarks
 from benchmarks.measure import Row
+
+TOPICS = ("drawing", "shapes", "compare", "check", "formats", "cleanup")
 
 
 def line(row: Row) -> str:
@@ -17,13 +20,24 @@ def line(row: Row) -> str:
     return f"| {' | '.join(cells)} |"
 
 
+def table(topic: str) -> None:
+    print(
+        f"\n### {topic}\n\n| job | model | nbmodel | beside | theirs | ratio | goal |\n" + "|---" * 7 + "|", flush=True
+    )
+    for row in importlib.import_module(f"benchmarks.{topic}").run():
+        print(line(row), flush=True)
+
+
 def main() -> None:
-    everything = [module.name for module in pkgutil.iter_modules(benchmarks.__path__) if module.name != "__main__"]
-    for topic in sys.argv[1:] or everything:
-        if run := getattr(importlib.import_module(f"benchmarks.{topic}"), "run", None):
-            print(f"\n### {topic}\n\n| job | model | nbmodel | beside | theirs | ratio | goal |\n" + "|---" * 7 + "|")
-            for row in run():
-                print(line(row), flush=True)
+    topics = sys.argv[1:] or TOPICS
+    if len(topics) == 1:
+        # An installed package has its bytecode, as the peers do.
+        compileall.compile_dir(Path(__file__).parents[1] / "nbmodel", quiet=1)
+        table(topics[0])
+        return
+    # Each in its own process, so that none inherits another's memory or threads.
+    for topic in topics:
+        subprocess.run([sys.executable, "-m", "benchmarks", topic], check=True)
 
 
 main()

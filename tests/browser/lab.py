@@ -14,6 +14,7 @@ from pathlib import Path
 
 import nbformat
 import psutil
+import zmq
 from jupyter_client import BlockingKernelClient
 from playwright.sync_api import sync_playwright
 
@@ -158,7 +159,9 @@ class Notebook:
         self._await_kernel()
         self.page.evaluate("jupyterapp.shell.collapseLeft()")
         kernel = self.page.evaluate(f"{self.PANEL}.sessionContext.session.kernel.id")
-        self._client = BlockingKernelClient(connection_file=str(lab.runtime / f"kernel-{kernel}.json"))
+        # A context of its own would block the garbage collector for as long as one of its sockets is open.
+        connection = str(lab.runtime / f"kernel-{kernel}.json")
+        self._client = BlockingKernelClient(connection_file=connection, context=zmq.Context.instance())
         self._client.load_connection_file()
         self._client.start_channels(iopub=False, stdin=False, hb=False, control=False)
 

@@ -8,19 +8,21 @@ from __future__ import annotations
 
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 from onnx import GraphProto, ModelProto, defs, helper
 
 from nbmodel.checks import problems
-from nbmodel.graph import Draft, Graph, NbmodelError, Node, Severity
+from nbmodel.graph import Draft, Graph, NbmodelError, Node, Severity, edited
 from nbmodel.graph.cut import needed
 from nbmodel.graph.prose import mention
 from nbmodel.graph.snapshot import find_schema
 from nbmodel.graph.weights import is_external
-from nbmodel.repairs.cleanups.operands import fixed, is_plain, nodes_of, rank
+from nbmodel.repairs.cleanups.operands import fixed, is_plain, nodes_of
 from nbmodel.repairs.cleanups.rounds import require_sound
 from nbmodel.repairs.edits.options import is_integer
+from nbmodel.repairs.opsets.meanings import adapt_softmax
 from nbmodel.repairs.opsets.restamp import restamped
 from nbmodel.repairs.registry import Edit, Effect, transform
 from nbmodel.repairs.rewiring import drop_orphans
@@ -45,12 +47,11 @@ def convert_opset(graph: Graph, version: int) -> Edit | None:
 
 def convert(graph: Graph, version: int) -> Graph:
     """`graph` in opset `version`. Raises `NbmodelError` if some node cannot be put in its terms."""
-    start = _with_softmax_last(graph) if version < _ONE_AXIS_OPSET <= graph.opset else graph
     reasons = []
     # The checked restamp needs no process and changes less, so it goes first.
     for way in (restamped, _converted):
         try:
-            return _finished(graph, way(start, version))
+            return _finished(graph, way(graph, version))
         except NbmodelError as error:
             reasons.append(str(error))
     raise NbmodelError(
@@ -62,6 +63,8 @@ def convert(graph: Graph, version: int) -> Graph:
 def _converted(graph: Graph, version: int) -> Graph:
     if not 1 <= graph.opset <= defs.onnx_opset_version():
         raise NbmodelError("The installed onnx does not know its opset.")
+    if version < _ONE_AXIS_OPSET <= graph.opset:
+        graph = _with_softmax_last(graph)
     nodes = [node for node in graph.index.nodes.values() if _needs_converting(graph, node, version)]
     draft = Draft(graph)
     if nodes:
@@ -74,20 +77,8 @@ def _converted(graph: Graph, version: int) -> Graph:
 
 def _with_softmax_last(graph: Graph) -> Graph:
     """An old Softmax spans all axes from its own on, which the converter overlooks. On the last axis both agree."""
-    draft = Draft(graph)
-    for node in nodes_of(graph, "Softmax", "LogSoftmax", "Hardmax"):
-        axis, count = node.attrs.get("axis", -1), rank(graph, graph.index.input(node, 0))
-        if axis != -1 and count is None:
-            raise NbmodelError(f"{mention(graph, node)} reads a value of unknown rank. Choose opset 13 or later.")
-        draft.set_attrs(node, axis=-1 if count is None else count - 1)
-        if count and axis % count != count - 1:
-            perm = list(range(count))
-            perm[axis], perm[-1] = perm[-1], perm[axis]
-            swapped = draft.fresh(f"{node.outputs[0]}_transposed")
-            draft.insert(node, 0, "Transpose", perm=perm)
-            draft.update(node, outputs=[swapped])
-            draft.after(node, draft.new_node("Transpose", [swapped], node.outputs, near=node.outputs[0], perm=perm))
-    return draft.finish()
+    nodes = nodes_of(graph, "Softmax", "LogSoftmax", "Hardmax")
+    return edited(graph, [partial(adapt_softmax, node=node, is_up=False) for node in nodes])
 
 
 def _needs_converting(graph: Graph, node: Node, version: int) -> bool:

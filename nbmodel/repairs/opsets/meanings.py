@@ -64,7 +64,7 @@ def _slope(draft: Draft, node: Node, is_up: bool) -> None:
         _trailing_ones(draft, node, 1)
 
 
-def _softmax(draft: Draft, node: Node, is_up: bool) -> None:
+def adapt_softmax(draft: Draft, node: Node, is_up: bool) -> None:
     """Before opset 13 it spans all axes from `axis` on, and since then that one alone."""
     axis = node.attrs.get("axis", 1 if is_up else -1)
     shape = infer(unsized(draft.graph))[draft.graph.index.input(node, 0)].shape
@@ -190,7 +190,7 @@ _CHANGES: list[tuple[int, tuple[str, ...], Callable[[Draft, Node, bool], None]]]
     (11, ("Resize",), _refuse),
     (11, ("Clip",), _crossed_bounds),
     (12, ("Constant",), _constant),
-    (13, ("Softmax", "LogSoftmax", "Hardmax"), _softmax),
+    (13, ("Softmax", "LogSoftmax", "Hardmax"), adapt_softmax),
     (13, ("Resize",), _optional_operands),
     (14, ("Reshape",), _literal_zeros),
     (15, ("Shape",), _shape_range),
