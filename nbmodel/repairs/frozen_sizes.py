@@ -36,8 +36,7 @@ def free_reshapes(graph: Graph, problem: Problem) -> Iterator[Edit]:
         now = (infer(graph)[name].shape or ())[axis]
         for size in _frozen_sizes(graph, given, axes):
             twin = _thawed(graph, given, axes, size, problem) if size != now else None
-            if twin:
-                result = twin.rewritten(graph)
+            if twin and not _is_still_tied(result := twin.rewritten(graph), twin):
                 nodes = [graph.index.nodes[node.id] for node in twin.rewrites]
                 cause = f"{mention(graph, nodes[0])} was exported for **{size}** on axis {axis} of `{name}`."
                 title = f"Let {count(len(nodes), 'node')} follow axis {axis} of `{name}`"
@@ -81,6 +80,12 @@ def _thawed(graph: Graph, given: Mapping[Axis, int], axes: Sequence[Axis], size:
         if twin.obstacle():
             return None
     return twin if twin.rewrites and not any(twin.failures()) else None
+
+
+def _is_still_tied(result: Graph, twin: Twin) -> bool:
+    """Whether a later node, such as a classifier's Gemm, still works only at the size of the export."""
+    failed_then = {problem.identity for problem in twin.old.notes.problems}
+    return any(problem.identity not in failed_then for problem in infer(result).problems)
 
 
 def _drop_frozen_claims(draft: Draft, twin: Twin) -> None:

@@ -99,3 +99,14 @@ def test_a_shuffle_that_runs_and_cuts_the_samples_up_is_found(shapes):
     x = np.arange(24, dtype=np.float32).reshape(3, 8)
     shuffled = x.reshape(3, 2, 4).transpose(0, 2, 1).reshape(3, 8)
     np.testing.assert_array_equal(run(model.repair().to_proto(), {"x": x})["y"], shuffled)
+
+
+def test_a_reshape_is_not_freed_where_the_weights_after_it_fix_the_size():
+    text = """g (float[1,3,h,15] x) => (float[1,10] y) {
+        flat = Reshape(x, target)
+        y = Gemm <transB = 1> (flat, w)
+    }"""
+    model = nbmodel.load(parse(text, target=np.array([0, 900]), w=(10, 900)), {"x": (1, 3, 15, 15)})
+    (finding,) = model.findings
+    assert [repair.name for repair in finding.repairs] == ["working-size"]
+    assert model.repair() is model
