@@ -12,6 +12,7 @@ from nbmodel.formats import read
 
 SHARED = Path(__file__).parents[2] / "shared"
 HUB = {
+    "resnet18-weights": ("timm/resnet18.a1_in1k", "model.safetensors"),
     "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "minilm-int8": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
     "kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
