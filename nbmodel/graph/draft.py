@@ -42,19 +42,16 @@ class Draft:
     """Collects changes. Nodes and keys passed in are those of `graph`; names are written as they are."""
 
     def __init__(self, graph: Graph) -> None:
-        self._start(graph)
+        self.restart(graph)
 
-    def _start(self, graph: Graph) -> None:
+    def restart(self, graph: Graph) -> None:
+        """Drop the changes so far and go on from `graph`, such as the result of a library's pass."""
         self.__dict__.clear()
         self.graph = graph
         self.sources: dict[str, Source] = {}
         self.sizes = dict(graph.sizes)
         self._places: dict[str, list[Node]] = {}
         self._scopes: dict[str, ScopeDraft] = {}
-
-    def restart(self, graph: Graph) -> None:
-        """Drop the changes so far and go on from `graph`, such as the result of a library's pass."""
-        self._start(graph)
 
     @cached_property
     def header(self) -> ModelProto:

@@ -6,6 +6,8 @@ import operator
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from onnx import TypeProto
+
 from nbmodel.graph.errors import NbmodelError
 from nbmodel.graph.snapshot import Graph, unknown
 
@@ -40,17 +42,17 @@ def checked_sizes(sizes: Sizes) -> dict[str, tuple[int, ...]]:
 def sized(graph: Graph, sizes: Sizes) -> Graph:
     """`graph`, looked at with these input sizes."""
     checked = checked_sizes(sizes)
-    inputs = {value.name: value.type.tensor_type for value in graph.inputs}
-    # What an imported model takes from an operator that has no translation, such as a queue, can be sized too.
-    made = (
-        {name for node in graph.main.nodes if node.domain.startswith("nbmodel.") for name in node.outputs}
-        if checked
-        else ()
-    )
-    inputs |= {value.name: value.type.tensor_type for value in graph.main.value_info if made and value.name in made}
+    inputs = _sizable(graph) if checked else {}
     for name, dims in checked.items():
         if name not in inputs:
             raise unknown("input", name, inputs)
         if inputs[name].HasField("shape") and (rank := len(inputs[name].shape.dim)) != len(dims):
             raise NbmodelError(f"The input `{name}` has {rank} dimensions, but {len(dims)} sizes were given.")
     return graph if checked == graph.sizes else graph.with_sizes(checked)
+
+
+def _sizable(graph: Graph) -> dict[str, TypeProto.Tensor]:
+    """The inputs, and what an imported model takes from an operator that has no translation, such as a queue."""
+    opaque = {name for node in graph.main.nodes if node.domain.startswith("nbmodel.") for name in node.outputs}
+    described = [value for value in graph.main.value_info if value.name in opaque]
+    return {value.name: value.type.tensor_type for value in (*graph.inputs, *described)}

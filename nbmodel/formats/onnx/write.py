@@ -23,15 +23,15 @@ _ALIGNMENT = 4096
 def write_onnx(graph: Graph, path: Path) -> None:
     """The old model stays whole throughout: new external data gets a name of its own, and the model goes last."""
     proto, old_files = graph.to_proto(), _data_files(path)
-    references = [tensor for tensor in stored_tensors(proto) if is_external(tensor)]
     # Data that the file being replaced already has stays where it is, and a reference to missing data stays as it was.
-    kept = {
-        name
-        for name in old_files
-        if name in graph.weights.sources and graph.weights.sources[name].is_same(old_files[name])
-    }
-    moved = [tensor for tensor in references if location(tensor) not in kept and graph.is_readable(tensor)]
-    kept |= {location(tensor) for tensor in references if not graph.is_readable(tensor)}
+    sources = graph.weights.sources
+    in_place = {name for name, old in old_files.items() if name in sources and sources[name].is_same(old)}
+    moved, kept = [], set(in_place)
+    for tensor in filter(is_external, stored_tensors(proto)):
+        if location(tensor) not in in_place and graph.is_readable(tensor):
+            moved.append(tensor)
+        else:
+            kept.add(location(tensor))
     inline = [tensor for tensor in moved if location(tensor).startswith("#")]
     if proto.ByteSize() + sum(graph.weights.span(tensor).length for tensor in inline) <= MAX_FILE_BYTES:
         for tensor in inline:
