@@ -55,7 +55,10 @@ def in_fresh_process(setup: str, job: str) -> Cost | None:
         result = f"{folder}/seconds"
         timed = f"import time as _t\n_start = _t.perf_counter()\n{job}\n_took = _t.perf_counter() - _start"
         program = f"{setup}\n{timed}\nwith open({result!r}, 'w') as _f: _f.write(str(_took))"
-        process = psutil.Popen([sys.executable, "-c", program], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        # Some peers leave large files in the folder that they run in.
+        process = psutil.Popen(
+            [sys.executable, "-c", program], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
         peak = 0
         while process.poll() is None:
             with suppress(psutil.Error):
