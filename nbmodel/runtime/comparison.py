@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from numbers import Real
+from operator import attrgetter
 from typing import Any
 
 from nbmodel.graph import MAIN, STAND_INS, Graph, NbmodelError, Node
@@ -37,6 +38,7 @@ from nbmodel.runtime.tally import Tally
 from nbmodel.runtime.verdict import agreement_notes, judge, output_notes, what_was_computed
 
 _PHOTOS_AHEAD = 4
+_FEEDS = attrgetter("feeds")
 
 
 def compare(
@@ -126,7 +128,7 @@ class _Comparison:
         start, results = best_start(self._worker, opening)
         job, outcome = self._begin(start, opening.programs, results, layers, memory)
         if start is not opening.prepared:
-            outcome = job.examine(self._worker, opening.prepared.feeds)
+            [(_, outcome)] = job.examine(self._worker, [opening.prepared], _FEEDS)
         # A user's function need not be safe to call from two threads.
         threads = 1 if any(map(callable, self._feeder.photos.preprocess)) else min(_PHOTOS_AHEAD, os.cpu_count() or 1)
         decoder = ThreadPoolExecutor(threads)
@@ -181,16 +183,15 @@ class _Comparison:
     def _outcomes(
         self, job: Job, samples: Iterator[Prepared], executor: Executor | None
     ) -> Iterator[tuple[Prepared, Outcome]]:
-        # Each frame of a recurrent model waits for the one before, so there is nothing to spread.
-        if executor is not None and not self._feeder.state:
-            yield from spread(job, executor, self._worker, samples, lambda prepared: prepared.feeds)
-            return
-        for prepared in samples:
-            prepared = prepared.with_state(self._state)
-            yield prepared, job.examine(self._worker, prepared.feeds)
+        if self._feeder.state:  # Each frame of a recurrent model waits for the one before.
+            for prepared in samples:
+                yield from job.examine(self._worker, [prepared.with_state(self._state)], _FEEDS)
+        elif executor is None:
+            yield from job.examine(self._worker, samples, _FEEDS)
+        else:
+            yield from spread(job, executor, self._worker, samples, _FEEDS)
 
     def _take(self, prepared: Prepared, outcome: Outcome) -> None:
-        self._worker.notes += outcome.notes
         name = prepared.sample.name
         refusals = [result for result in outcome.results if isinstance(result, Refusal)]
         if refusals and all(

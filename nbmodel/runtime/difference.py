@@ -180,14 +180,16 @@ def _numbers(a: np.ndarray, b: np.ndarray, tolerance: Tolerance) -> dict[str, An
         x, y = a[start : start + _BLOCK], b[start : start + _BLOCK]
         x, gap, sums = _plain_block(x, y) or _careful_block(x, y)
         blocks.append(sums)
-        peak = float(max(gap.max(), -gap.min()))
+        ends = [gap.argmax(), gap.argmin()]
+        peak = float(max(gap[ends[0]], -gap[ends[1]]))
         largest = max(largest, peak)
         if peak and not differs:
-            rtol, atol = bounds = bounds or tolerance.bounds(a, b.dtype)
-            outside = np.abs(gap) > atol + rtol * np.abs(x) if peak > atol else np.False_
-            if tolerance.underflow and tolerance.is_default and peak > MASKED:
-                outside &= np.maximum(x, y) > -MASKED * 0.99
-            differs = bool(outside.any())
+            bounds = bounds or tolerance.bounds(a, b.dtype)
+            has_masks = bool(tolerance.underflow) and tolerance.is_default and peak > MASKED
+            # If any element lies outside, the farthest ones are likely to, and the rest need no look.
+            differs = peak > bounds[1] and any(
+                _lies_outside(x[at], y[at], gap[at], *bounds, has_masks) for at in (ends, slice(None))
+            )
     count, noise, energy_a, energy_b, nan_a, nan_b, infinite_a, infinite_b = map(sum, zip(*blocks, strict=True))
     if differs and bounds and tolerance.is_default and bounds[0] <= ROUNDING["float32"]:
         # In a deep model, rounding alone takes a few of many elements somewhat past the bound.
@@ -201,6 +203,11 @@ def _numbers(a: np.ndarray, b: np.ndarray, tolerance: Tolerance) -> dict[str, An
         "nans": (int(nan_a), int(nan_b)),
         "infinities": (int(infinite_a), int(infinite_b)),
     }
+
+
+def _lies_outside(x: np.ndarray, y: np.ndarray, gap: np.ndarray, rtol: float, atol: float, has_masks: bool) -> bool:
+    outside = np.abs(gap) > atol + rtol * np.abs(x)
+    return bool((outside & (np.maximum(x, y) > -MASKED * 0.99) if has_masks else outside).any())
 
 
 _Block = tuple[np.ndarray, np.ndarray, tuple[float, ...]]

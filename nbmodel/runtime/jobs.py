@@ -18,7 +18,9 @@ from nbmodel.runtime.stages import Stage, UntappableError, read_stages
 
 SAMPLES_A_TASK = 4
 TASKS_IN_FLIGHT = 16
+_TAPPED_TOGETHER = 2
 T = TypeVar("T")
+FeedsOf = Callable[[T], Sequence[Feed]]
 Results = list[dict[str, Any] | Refusal]
 
 
@@ -26,7 +28,6 @@ Results = list[dict[str, Any] | Refusal]
 class Outcome:
     results: Results
     readings: dict[Pair, Reading] | None = None
-    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -38,19 +39,36 @@ class Job:
     tolerance: Tolerance
     timeout: float | None
 
-    def examine(self, worker: Worker, feeds: Sequence[Feed]) -> Outcome:
-        results = run_each(worker, self.programs, feeds)
-        if not self.stages or any(isinstance(result, Refusal) for result in results):
-            return Outcome(results)
+    def examine(self, worker: Worker, samples: Iterable[T], feeds_of: FeedsOf[T]) -> Iterator[tuple[T, Outcome]]:
+        """In order. A sample waits for the next, to be tapped beside it."""
+        waiting: list[tuple[T, Results]] = []
+        for sample in samples:
+            results = run_each(worker, self.programs, feeds_of(sample))
+            is_tapped = self.stages and not any(isinstance(result, Refusal) for result in results)
+            waiting += [(sample, results)] if is_tapped else []
+            if not is_tapped or len(waiting) == _TAPPED_TOGETHER:
+                yield from self._tap(worker, waiting, feeds_of)
+                waiting = []
+            if not is_tapped:
+                yield sample, Outcome(results)
+        yield from self._tap(worker, waiting, feeds_of)
+
+    def _tap(self, worker: Worker, ran: Sequence[tuple[T, Results]], feeds_of: FeedsOf[T]) -> list[tuple[T, Outcome]]:
+        if not ran:
+            return []
         try:
-            return Outcome(results, read_stages(worker, self.stages, feeds, self.tolerance))
+            read = read_stages(worker, self.stages, [feeds_of(sample) for sample, _ in ran], self.tolerance)
         except UntappableError as error:
-            return Outcome(results, notes=(f"The layers could not be tapped on every sample: {error}",))
+            if len(ran) > 1:  # Which of them was it?
+                return [outcome for one in ran for outcome in self._tap(worker, [one], feeds_of)]
+            worker.notes.append(f"The layers could not be tapped on every sample: {error}")
+            return [(sample, Outcome(results)) for sample, results in ran]
+        return [(sample, Outcome(results, readings)) for (sample, results), readings in zip(ran, read, strict=True)]
 
     def task(self, samples: Sequence[Sequence[Feed]]) -> tuple[list[Outcome], list[str]]:
         """What an executor runs. Its process starts a worker of its own, and keeps it for the next task."""
         with lease(timeout=self.timeout) as worker:
-            return [self.examine(worker, feeds) for feeds in samples], worker.notes
+            return [outcome for _, outcome in self.examine(worker, samples, tuple)], worker.notes
 
 
 def run_each(worker: Worker, programs: Sequence[Program | None], feeds: Sequence[Feed]) -> Results:
@@ -86,7 +104,7 @@ def result_of(future: Future[T], worker: Worker) -> T:
 
 
 def spread(
-    job: Job, executor: Executor, worker: Worker, items: Iterator[T], feeds_of: Callable[[T], Sequence[Feed]]
+    job: Job, executor: Executor, worker: Worker, items: Iterator[T], feeds_of: FeedsOf[T]
 ) -> Iterator[tuple[T, Outcome]]:
     """Examine `items` on `executor`. A task that it loses is done here."""
 
@@ -105,7 +123,7 @@ def spread(
         except NbmodelError:
             raise
         except Exception as error:
-            outcomes = [job.examine(worker, feeds_of(item)) for item in group]
+            outcomes = [outcome for _, outcome in job.examine(worker, group, feeds_of)]
             notes = [f"The executor lost some tasks ({type(error).__name__}), which were run here instead."]
         worker.notes += notes
         yield from zip(group, outcomes, strict=True)

@@ -87,7 +87,7 @@ class LayerStudy:
             a, b = witness.feeds
             feeds = a, {name: a[name] if _is_like(a.get(name), value) else value for name, value in b.items()}
             stages = self.plan.forced(given)
-            readings = read_stages(self._worker, stages, feeds, self._tolerance)
+            [readings] = read_stages(self._worker, stages, [feeds], self._tolerance)
             isolated = self._isolated(chosen, readings, given)
             for pair in isolated:
                 new = readings[pair].difference
@@ -118,7 +118,7 @@ class LayerStudy:
                 study = LayerStudy(self._sides, inner, self._tolerance, self._budget, self._matched)
                 study.add(study.first_readings((a, b)), (a, b))
             else:
-                study.add(read_stages(self._worker, study.plan.stages, (a, b), self._tolerance), (a, b))
+                study.add(read_stages(self._worker, study.plan.stages, [(a, b)], self._tolerance)[0], (a, b))
             if study._witnesses:
                 study.isolate(outputs_agree=False, both_finish=False)
                 found = study.findings(outputs_agree=False, outputs_differ=False)

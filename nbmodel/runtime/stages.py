@@ -6,7 +6,8 @@ import math
 from collections import Counter
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import accumulate, chain, groupby
+from typing import Any
 
 from onnx import TypeProto
 
@@ -17,12 +18,13 @@ from nbmodel.runtime.difference import Tolerance
 from nbmodel.runtime.layouts import Axes
 from nbmodel.runtime.messages import Feed, Pair, Reading, Refusal, Settings, Step
 from nbmodel.runtime.parts import needed_nodes, parse_type, part
-from nbmodel.runtime.process import Worker, WorkerDiedError, gist
+from nbmodel.runtime.process import KEPT_SESSION_BYTES, Worker, WorkerDiedError, gist
 from nbmodel.runtime.programs import Program
 
 TAP_BYTES = 32 << 20
 """The default budget for the tensors that are tapped at one time."""
 _FIRST_PAIRS, _MOST_PAIRS = 4, 512
+Readings = dict[Pair, Reading]
 
 
 class UntappableError(NbmodelError):
@@ -84,38 +86,54 @@ class Stage:
     given: Mapping[Pair, tuple[str, Axes]]
     gaps: frozenset[Pair] = frozenset()
 
+    @property
+    def step(self) -> Step:
+        a, b = (program.key if program else None for program in self.programs)
+        return Step((a, b), self.pairs, self.keep, self.given, self.gaps)
+
 
 def read_stages(
-    worker: Worker, stages: Sequence[Stage], feeds: Sequence[Feed], tolerance: Tolerance
-) -> dict[Pair, Reading]:
-    return worker.retrying(
-        lambda: dict(chain.from_iterable(map(dict.items, each_stage(worker, stages, feeds, tolerance))))
-    )
+    worker: Worker, stages: Sequence[Stage], samples: Sequence[Sequence[Feed]], tolerance: Tolerance
+) -> list[Readings]:
+    """For each sample, in as few requests as the memory for sessions allows."""
+    sizes = accumulate(sum(program.size for program in stage.programs if program) for stage in stages)
+    turns = groupby(zip(stages, sizes, strict=True), lambda pair: pair[1] // (KEPT_SESSION_BYTES // 4))
+    groups = [[stage for stage, _ in group] for _, group in turns]
+
+    def read() -> list[Readings]:
+        answers = [_read(worker, group, None if at else samples, tolerance) for at, group in enumerate(groups)]
+        return [dict(chain.from_iterable(answer[at].items() for answer in answers)) for at in range(len(samples))]
+
+    return worker.retrying(read)
 
 
 def each_stage(
     worker: Worker, stages: Iterable[Stage], feeds: Sequence[Feed], tolerance: Tolerance
-) -> Iterator[dict[Pair, Reading]]:
-    for at, stage in enumerate(stages):
-        programs = [program for program in stage.programs if program]
-        a, b = (program.key if program else None for program in stage.programs)
-        step = Step((a, b), stage.pairs, stage.keep, stage.given, stage.gaps)
-        seconds = worker.seconds_for(programs)
-        try:
-            answer = next(iter(worker.load(programs).values()), None) or worker.ask(
-                "step", step, None if at else feeds, tolerance, seconds, seconds=3 * seconds
-            )
-        except TimeoutError:
-            answer = Refusal("A part did not finish in time.", "timeout")
-        except WorkerDiedError as death:
-            if death.killed:
-                raise
-            answer = Refusal(str(death), "abort")
-        for program in programs:
-            program.verify()
-        if isinstance(answer, Refusal):
-            raise UntappableError(gist(answer.message))
-        yield dict(zip(stage.pairs, answer, strict=True))
+) -> Iterator[Readings]:
+    return (_read(worker, [stage], None if at else [feeds], tolerance)[0] for at, stage in enumerate(stages))
+
+
+def _read(
+    worker: Worker, stages: Sequence[Stage], samples: Sequence[Sequence[Feed]] | None, tolerance: Tolerance
+) -> list[Readings]:
+    """Without `samples`, the worker goes on from the stages before."""
+    programs = [program for stage in stages for program in stage.programs if program]
+    seconds = 2 * sum(worker.seconds_for(list(filter(None, stage.programs))) for stage in stages)
+    try:
+        answers: list[Any] = list(worker.load(programs).values()) or worker.ask(
+            "read", [stage.step for stage in stages], samples, tolerance, seconds, seconds=1.5 * seconds
+        )
+    except TimeoutError:
+        answers = [Refusal("A part did not finish in time.", "timeout")]
+    except WorkerDiedError as death:
+        if death.killed:
+            raise
+        answers = [Refusal(str(death), "abort")]
+    for program in programs:
+        program.verify()
+    if refusal := next((answer for answer in answers if isinstance(answer, Refusal)), None):
+        raise UntappableError(gist(refusal.message))
+    return answers
 
 
 class Plan:
@@ -149,7 +167,8 @@ class Plan:
             for slicer, program in zip(self._slicers, programs, strict=True):
                 slicer.learn(worker, program)
             sizes = [4 * sum(map(math.prod, readings[pair].difference.shapes)) for pair in pairs]
-            start, count = start + count, next_count(sizes, self._budget)
+            # The worker taps two samples at a time.
+            start, count = start + count, next_count(sizes, self._budget // 2)
 
     def forced(self, given: Mapping[Pair, tuple[str, Axes]]) -> list[Stage]:
         """The same stages, but every reader in B of a `given` pair's tensor gets A's in its place."""

@@ -12,21 +12,22 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from importlib import import_module
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 import onnxruntime as ort
 
-from nbmodel.runtime.difference import Tolerance, type_name
-from nbmodel.runtime.layouts import dequantized, measure_aligned, stored_as
-from nbmodel.runtime.messages import GIVEN, Feed, Load, Pair, Reading, Refusal, Step
+from nbmodel.runtime.difference import Tolerance
+from nbmodel.runtime.messages import Feed, Load, Pair, Reading, Refusal, Step
 from nbmodel.runtime.sessions import RefusedError, Session, profile
+from nbmodel.runtime.taps import Passage
 
 KEPT_RESULT_BYTES = 16 << 20
 """The outputs that are kept for the next comparison, in which one side is likely to be the same."""
 _ENTRY_BYTES = 4096
-_LARGE_TENSOR = 1 << 16
+T = TypeVar("T")
 
 
 class Service:
@@ -36,8 +37,8 @@ class Service:
         self._sessions: dict[str, Session] = {}
         self._results: dict[tuple[int, str, bytes], tuple[dict[str, Any], int]] = {}
         self._kept_bytes = 0
-        self._values: list[dict[str, Any]] = []
-        self._threads = ThreadPoolExecutor(2)
+        self._passages: list[Passage] = []
+        self._threads, self._sides = ThreadPoolExecutor(2), ThreadPoolExecutor(2)
 
     def load(self, loads: Sequence[Load], drop: Sequence[str]) -> list[dict[str, str] | Refusal]:
         """The types of each program's outputs."""
@@ -50,9 +51,10 @@ class Service:
         return self._sessions[load.key].types
 
     def run(self, calls: Sequence[tuple[str, Feed]], seconds: float) -> list[dict[str, Any] | Refusal]:
-        ids = [(side, key, _digest(feed)) for side, (key, feed) in enumerate(calls)]
+        digests = self._threads.map(_digest, [feed for _, feed in calls])
+        ids = [(side, calls[side][0], digest) for side, digest in enumerate(digests)]
         kept = {id: self._results[id][0] for id in ids if id in self._results}
-        missing = {id: call for id, call in zip(ids, calls, strict=True) if id not in kept}
+        missing = {id: partial(self._sessions[id[1]].run, calls[id[0]][1]) for id in ids if id not in kept}
         fresh = dict(zip(missing, self._together(list(missing.values()), seconds), strict=True))
         for id, outputs in fresh.items():
             if isinstance(outputs, dict) and all(isinstance(value, np.ndarray) for value in outputs.values()):
@@ -66,51 +68,22 @@ class Service:
         while self._kept_bytes > KEPT_RESULT_BYTES:
             self._kept_bytes -= self._results.pop(next(iter(self._results)))[1]
 
-    def _together(self, calls: Sequence[tuple[str | None, Feed]], seconds: float) -> list[dict[str, Any] | Refusal]:
+    def _together(self, calls: Sequence[Callable[[ort.RunOptions], T]], seconds: float) -> list[T | Refusal]:
         options = ort.RunOptions()
         options.log_severity_level = 4
-        runs = [
-            self._threads.submit(_answer, self._sessions[key].run, feed, options) if key else self._threads.submit(dict)
-            for key, feed in calls
-        ]
+        runs = [self._threads.submit(_answer, call, options) for call in calls]
         options.terminate = bool(wait(runs, seconds).not_done)
         return [run.result() for run in runs]
 
-    def step(
-        self, step: Step, feeds: Sequence[Feed] | None, tolerance: Tolerance, seconds: float
-    ) -> list[Reading] | Refusal:
-        """A reading for each pair. `feeds` starts a new sample."""
-        if feeds is not None:
-            self._values = [dict(feed) for feed in feeds]
-        a, b = self._values
-        given: dict[str, Any] = {}
-        for sides in ([0], [1]) if step.given else ([0, 1],):
-            if sides == [1]:
-                given = {p.b.key: stored_as(dequantized(a[p.a.key], p.a), p.b, *to) for p, to in step.given.items()}
-                b |= {key + GIVEN: value for key, value in given.items()}
-            results = self._together([(step.programs[side], self._values[side]) for side in sides], seconds)
-            for side, result in zip(sides, results, strict=True):
-                if isinstance(result, Refusal):
-                    return result
-                self._values[side] |= result
-
-        def reduce(pair: Pair) -> Reading:
-            stored = b[pair.b.key]
-            left, right = dequantized(a[pair.a.key], pair.a), dequantized(stored, pair.b)
-            difference, axes = measure_aligned(left, right, tolerance, pair.may_transpose)
-            gap = ((right.transpose(axes) if axes else right) - left).astype(left.dtype) if pair in step.gaps else None
-            return Reading(difference, axes, type_name(stored.dtype) if isinstance(stored, np.ndarray) else "", gap)
-
-        # Small tensors take more Python than arithmetic, and two threads would only wait for each other.
-        large = [pair for pair in step.pairs if getattr(a[pair.a.key], "size", 0) >= _LARGE_TENSOR]
-        aside = self._threads.submit(lambda: {pair: reduce(pair) for pair in large[::2]})
-        mine = {pair: reduce(pair) for pair in set(step.pairs).difference(large[::2])}
-        readings = list(map((mine | aside.result()).__getitem__, step.pairs))
-        self._values = [
-            {key: value for key, value in values.items() if key in keep}
-            for values, keep in zip((a, b | given), step.keep, strict=True)
-        ]
-        return readings
+    def read(
+        self, steps: Sequence[Step], samples: Sequence[Sequence[Feed]] | None, tolerance: Tolerance, seconds: float
+    ) -> list[dict[Pair, Reading] | Refusal]:
+        """For each sample, a reading for each pair. Without `samples`, the last ones go on."""
+        if samples is not None:
+            # With a thread for each sample, neither ever waits. A sample alone has one for each side.
+            spread: Any = self._sides.map if len(samples) == 1 else map
+            self._passages = [Passage(feeds, self._sessions, spread) for feeds in samples]
+        return self._together([partial(passage.read, steps, tolerance) for passage in self._passages], seconds)
 
     def profile(self, load: Load, feed: Feed, runs: int) -> dict[str, float] | Refusal:
         return _answer(profile, load, feed, runs)
