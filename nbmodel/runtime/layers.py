@@ -86,16 +86,15 @@ class LayerStudy:
             }
             a, b = witness.feeds
             feeds = a, {name: a[name] if _is_like(a.get(name), value) else value for name, value in b.items()}
-            stages = self.plan.forced(given)
-            [readings] = read_stages(self._worker, stages, [feeds], self._tolerance)
+            stages = self.plan.forced(given, feeds)
+            [found] = read_stages(self._worker, stages, [feeds], self._tolerance)
+            readings = {pair: found[pair].difference if pair in found else self._none(pair) for pair in chosen}
             isolated = self._isolated(chosen, readings, given)
             for pair in isolated:
-                new = readings[pair].difference
+                new = readings[pair]
                 self._added[pair] = self._added[pair] + new if pair in self._added else new
             if both_finish and not self._impacts:
-                finite = [
-                    pair for pair in isolated if pair in given and 0 < readings[pair].difference.max_abs < math.inf
-                ]
+                finite = [pair for pair in isolated if pair in given and 0 < readings[pair].max_abs < math.inf]
                 if ranked := self._quantized(finite, _cuts(chosen)):
                     self._impacts = self._worker.retrying(partial(self._rank, stages, feeds, ranked))
         first = next((layer for layer in self._layers(chosen).values() if layer.diverges), None)
@@ -103,6 +102,9 @@ class LayerStudy:
             with suppress(RunError, UntappableError):  # Then the owner's output stands for its body.
                 found = (self._inside(first, witness.feeds) for witness in self._witnesses.values())
                 self._inner = next(filter(None, found), ())
+
+    def _none(self, pair: Pair) -> Difference:
+        return Difference(shapes=self._sums[pair].shapes, dtypes=self._sums[pair].dtypes)
 
     def _inside(self, owner: Layer, feeds: Sequence[Feed]) -> Sequence[Layer]:
         """The layers of the owner's body, in the first run of it that differs, if one of them diverges."""
@@ -144,10 +146,10 @@ class LayerStudy:
         return impacts
 
     def _isolated(
-        self, chosen: Sequence[Pair], readings: Mapping[Pair, Reading], given: Collection[Pair]
+        self, chosen: Sequence[Pair], readings: Mapping[Pair, Difference], given: Collection[Pair]
     ) -> list[Pair]:
         """The pairs whose nodes had A's inputs: none of those was a tensor that differed and could not be swapped."""
-        stuck = {pair.b.key for pair in chosen if pair not in given and not readings[pair].difference.identical}
+        stuck = {pair.b.key for pair in chosen if pair not in given and not readings[pair].identical}
         swapped = {pair.b.key for pair in given}
         spoiled: set[str] = set()
         for key, node in self._made[1].items():

@@ -16,6 +16,7 @@ from nbmodel.graph.node import copied
 from nbmodel.runtime.messages import GIVEN, Settings
 from nbmodel.runtime.programs import Program, declared_dims, program_of
 from nbmodel.runtime.randomness import random_nodes
+from nbmodel.runtime.twins import Place
 
 _TOKEN = re.compile(r"<<(\d+)>>")
 
@@ -68,6 +69,7 @@ def part(
     outputs: Iterable[str],
     settings: Settings,
     swaps: Mapping[str, NodeProto | None] | None = None,
+    place: Place | None = None,
 ) -> Program:
     """`nodes` alone, with no declared shapes. Values are named by key, and nodes so that `named_nodes` finds them.
 
@@ -93,7 +95,7 @@ def part(
         function.write(proto.functions.add())
     ids = {node.id for node in nodes}
     random = any(node.id in ids or index.scope_of[node.id] != MAIN for node in random_nodes(graph))
-    return program_of(graph, proto, replace(settings, optimization=settings.optimization or "none"), random)
+    return program_of(graph, proto, replace(settings, optimization=settings.optimization or "none"), random, place)
 
 
 def _store(graph: Graph, key: str, proto: GraphProto) -> None:

@@ -17,6 +17,7 @@ from nbmodel.graph.snapshot import stored_tensors
 from nbmodel.graph.weights import LARGE, Source, Span, is_external, point_to
 from nbmodel.runtime.messages import Load, Refusal, Settings, WeightsFile
 from nbmodel.runtime.randomness import random_nodes
+from nbmodel.runtime.twins import Place
 
 _source_ids: weakref.WeakKeyDictionary[Source, str] = weakref.WeakKeyDictionary()
 
@@ -92,7 +93,9 @@ def _forget_shape(type: TypeProto) -> None:
         type.tensor_type.ClearField("shape")
 
 
-def program_of(graph: Graph, proto: ModelProto, settings: Settings, random: bool) -> Program:
+def program_of(
+    graph: Graph, proto: ModelProto, settings: Settings, random: bool, place: Place | None = None
+) -> Program:
     files: dict[str, Source | Span] = {}
     names: dict[Source | Span, str] = {}
     size = 0
@@ -107,7 +110,8 @@ def program_of(graph: Graph, proto: ModelProto, settings: Settings, random: bool
         raise NbmodelError("The weights inside bodies and functions pass 2 GB, the limit. Move them to the main graph.")
     for tensor in inline:
         graph.weights.inline(tensor)
-    for tensor, span in spans:
+    for tensor, own in spans:
+        span = place(own) if place else own
         file = span.source if span.source.path else span
         name = names.setdefault(file, f"weights{len(names)}")
         files[name] = file

@@ -20,6 +20,7 @@ from nbmodel.runtime.messages import Feed, Pair, Reading, Refusal, Settings, Ste
 from nbmodel.runtime.parts import needed_nodes, parse_type, part
 from nbmodel.runtime.process import KEPT_SESSION_BYTES, Worker, WorkerDiedError, gist
 from nbmodel.runtime.programs import Program
+from nbmodel.runtime.twins import Place, shared_places
 
 TAP_BYTES = 32 << 20
 """The default budget for the tensors that are tapped at one time."""
@@ -34,6 +35,8 @@ class UntappableError(NbmodelError):
 @dataclass(frozen=True)
 class Slice:
     nodes: list[Node]
+    reads: frozenset[str]
+    """What the nodes need, and what is wanted of the slice."""
     outputs: list[str]
     keep: frozenset[str]
     """The values that later slices read."""
@@ -60,11 +63,13 @@ class Slicer:
         self._reads.subtract(keys)
         self._known.update(made)
         self._live = {key for key in (*self._live, *outputs) if self._reads[key] > 0}
-        return Slice(nodes, outputs, frozenset(self._live))
+        return Slice(nodes, frozenset([*self._needs(nodes), *keys]), outputs, frozenset(self._live))
 
-    def program(self, slice: Slice, settings: Settings, given: Collection[str] = ()) -> Program | None:
+    def program(
+        self, slice: Slice, settings: Settings, given: Collection[str] = (), place: Place | None = None
+    ) -> Program | None:
         swaps = dict.fromkeys(given)
-        return part(self.graph, slice.nodes, self.types, slice.outputs, settings, swaps) if slice.nodes else None
+        return part(self.graph, slice.nodes, self.types, slice.outputs, settings, swaps, place) if slice.nodes else None
 
     def learn(self, worker: Worker, program: Program | None) -> None:
         """Take the types of a slice's outputs from the runtime, which has just loaded it."""
@@ -90,6 +95,12 @@ class Stage:
     def step(self) -> Step:
         a, b = (program.key if program else None for program in self.programs)
         return Step((a, b), self.pairs, self.keep, self.given, self.gaps)
+
+    @property
+    def is_twofold(self) -> bool:
+        """Whether both sides have one program, and each value is paired with itself."""
+        a, b = self.step.programs
+        return a == b and all(pair.a == pair.b for pair in self.pairs)
 
 
 def read_stages(
@@ -142,6 +153,7 @@ class Plan:
     def __init__(self, sides: Sequence[Evaluator], pairs: Sequence[Pair], budget: int):
         self._sides, self._pairs, self._budget = sides, pairs, budget
         self._settings = [side.settings for side in sides]
+        self._place = shared_places(*(side.graph for side in sides))
         self.stages: list[Stage] = []
 
     def lay_out(self, worker: Worker, feeds: Sequence[Feed], tolerance: Tolerance) -> dict[Pair, Reading]:
@@ -160,7 +172,7 @@ class Plan:
         start, count = 0, _FIRST_PAIRS
         while pairs := tuple(self._pairs[start : start + count]):
             a, b = (slicer.take(keys) for slicer, keys in zip(self._slicers, _keys(pairs), strict=True))
-            programs = self._slicers[0].program(a, self._settings[0]), self._slicers[1].program(b, self._settings[1])
+            programs = self._slicers[0].program(a, self._settings[0]), self._program_of_b(b)
             self.stages.append(Stage(programs, pairs, (a.keep, b.keep), {}))
             self._slices.append(b)
             yield self.stages[-1]
@@ -170,14 +182,25 @@ class Plan:
             # The worker taps two samples at a time.
             start, count = start + count, next_count(sizes, self._budget // 2)
 
-    def forced(self, given: Mapping[Pair, tuple[str, Axes]]) -> list[Stage]:
-        """The same stages, but every reader in B of a `given` pair's tensor gets A's in its place."""
-        stages = []
+    def _program_of_b(self, slice: Slice, given: Collection[str] = ()) -> Program | None:
+        return self._slicers[1].program(slice, self._settings[1], given, self._place)
+
+    def forced(self, given: Mapping[Pair, tuple[str, Axes]], feeds: Sequence[Feed]) -> list[Stage]:
+        """The same stages, but every reader in B of a `given` pair's tensor gets A's in its place.
+
+        The last ones are left out as far as both sides would run one program on the same values.
+        """
+        apart = {name for name, value in feeds[1].items() if feeds[0].get(name) is not value}
+        stages, needed = [], 0
         for stage, slice in zip(self.stages, self._slices, strict=True):
-            own = {pair: given[pair] for pair in stage.pairs if pair in given}
-            program = self._slicers[1].program(slice, self._settings[1], [pair.b.key for pair in own])
-            stages.append(replace(stage, programs=(stage.programs[0], program), given=own))
-        return stages
+            if not (stage.is_twofold and apart.isdisjoint(slice.reads)):
+                own = {pair: given[pair] for pair in stage.pairs if pair in given}
+                program = self._program_of_b(slice, [pair.b.key for pair in own])
+                stage, needed = replace(stage, programs=(stage.programs[0], program), given=own), len(stages) + 1
+                unchanged = (pair.b.key for pair, (_, axes) in own.items() if pair.a == pair.b and not axes)
+                apart = apart.union(slice.outputs).difference(unchanged)
+            stages.append(stage)
+        return stages[:needed]
 
 
 def _keys(pairs: Sequence[Pair]) -> tuple[list[str], list[str]]:

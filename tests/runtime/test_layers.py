@@ -78,6 +78,21 @@ def test_added_error_is_told_from_inherited_error():
     assert layers["y"].relative > 0.1
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_sharing_the_unchanged_parts_changes_no_number(seed):
+    """Under other names the two models share no part."""
+    rng = np.random.default_rng(seed)
+    makers = {"w1": "c1", "scale": "n1", "w2": "c2", "w3": "c3", "w4": "y"}
+    other, changed = net(), rng.choice(list(makers), rng.integers(1, 3), replace=False)
+    for name in changed:
+        changed_weight(other, name, lambda w: np.append(w.flat[:-1], 7).reshape(w.shape))
+    options = {"layers": True, "memory": int(rng.choice([1, 1 << 15, 1 << 17]))}
+    shared = compare(read(net()), read(other), **options).layers
+    apart = compare(read(net()), read(renamed(other)), **options).layers
+    assert [(x.name, x.relative, x.added) for x in shared] == [(x.name, x.relative, x.added) for x in apart]
+    assert {layer.name for layer in shared if layer.added} == {makers[name] for name in changed}
+
+
 def test_the_memory_budget_changes_no_number():
     small, large = (compare(read(net()), read(CHANGES["c2"]()), layers=True, memory=size) for size in (1, 1 << 30))
     assert small.to_dict() == large.to_dict()
