@@ -16,9 +16,10 @@ _ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(1 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(16 << 20),
 }
-# Large pages, where the system gives them on request: most of the time to load weights goes to page faults.
-_UNLESS_SET = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
-_START = "import sys; sys.path.insert(0, sys.argv[1]); from nbmodel.runtime.worker import serve; serve(sys.argv[2:])"
+_START = (
+    "import gc, sys; gc.disable(); sys.path.insert(0, sys.argv[1]);"
+    "from nbmodel.runtime.worker import serve; serve(sys.argv[2:])"
+)
 
 
 class Spawned(NamedTuple):
@@ -49,7 +50,7 @@ def _start(imports: list[str]) -> Spawned:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=log,
-        env=_UNLESS_SET | dict(os.environ) | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(paths)},
+        env=os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(paths)},
         pipesize=1 << 20,
     )
     return Spawned(process, log)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import os
 import pickle
@@ -137,6 +138,9 @@ def serve(imports: Sequence[str]) -> None:
     threading.Thread(target=_watch, args=(os.getppid(),), daemon=True).start()
     for module in imports:
         import_module(module)
+    # The imports ran without the collector, and it need never look at what they made.
+    gc.freeze()
+    gc.enable()
     service = Service()
     while True:
         name, arguments = requests.get()
