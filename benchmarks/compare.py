@@ -6,6 +6,7 @@ except in the row that says it is running, as it is in a notebook.
 
 from __future__ import annotations
 
+import statistics
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,7 +19,7 @@ from benchmarks import models
 from benchmarks.measure import Cost, Row, in_fresh_process
 from nbmodel.runtime.photos import open_photo, sample_photos
 
-INPUTS, PHOTOS = 8, 200
+INPUTS, PHOTOS, ROUNDS = 8, 200, 5
 SIDES = {"resnet18": 224, "detector": 416}
 
 
@@ -91,11 +92,17 @@ for path in paths:
 """
 
 
-def _cost(setup: str, job: str, **names: object) -> Cost:
-    cost = in_fresh_process("".join(f"{name} = {value!r}\n" for name, value in names.items()) + setup, job)
+def _cost(setup: str, job: str, watch: bool = True, **names: object) -> Cost:
+    cost = in_fresh_process("".join(f"{name} = {value!r}\n" for name, value in names.items()) + setup, job, watch)
     if cost is None:
         raise RuntimeError(f"This job failed:\n{job}")
     return cost
+
+
+def _medians(*jobs: tuple[str, str], **names: object) -> list[float]:
+    """The seconds of each job. They take turns, so that a slow minute costs them alike."""
+    rounds = [[_cost(setup, job, False, **names).seconds for setup, job in jobs] for _ in range(ROUNDS)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
 def _layers(name: str, paths: list[str]) -> Iterator[Row]:
@@ -103,13 +110,14 @@ def _layers(name: str, paths: list[str]) -> Iterator[Row]:
     job = "assert nbmodel.compare(*paths, files, layers=True).first_divergence"
     ours, tenfold = (_cost(_OURS, job, paths=paths, files=files) for files in (many[:INPUTS], many))
     peer = _cost(_READY + _POLYGRAPHY_IMPORTS, _POLYGRAPHY, paths=paths, files=many[:INPUTS])
-    bare = _cost(_READY, _BARE_TAPPED, paths=paths, files=many[:INPUTS])
+    jobs = (_OURS, job), (_RUNNING, job), (_READY, _BARE_TAPPED)
+    cold, running, bare = _medians(*jobs, paths=paths, files=many[:INPUTS])
     title, on_images = f"compare layers, {INPUTS} inputs", name in SIDES
-    yield Row(title, name, ours.seconds, "Polygraphy", peer.seconds, 20 if on_images else 2)
-    running = _cost(_RUNNING, job, paths=paths, files=many[:INPUTS])
-    yield Row(f"{title}, worker running", name, running.seconds, "Polygraphy", peer.seconds, 20 if on_images else 2)
+    yield Row(title, name, cold, "Polygraphy", peer.seconds, 20 if on_images else 2)
+    yield Row(f"{title}, worker running", name, running, "Polygraphy", peer.seconds, 20 if on_images else 2)
     yield Row(f"{title}: memory", name, ours.megabytes, "Polygraphy", peer.megabytes, 4 if on_images else None, "MB")
-    yield Row(title, name, ours.seconds, "bare tapped runs", bare.seconds, 1 / 2)
+    yield Row(title, name, cold, "bare tapped runs", bare, 1 / 2)
+    yield Row(f"{title}, worker running", name, running, "bare tapped runs", bare, 1 / 2)
     title = f"compare layers, {10 * INPUTS} inputs: memory"
     yield Row(title, name, tenfold.megabytes, f"ours on {INPUTS}", ours.megabytes, 1 / 1.25, "MB")
 
@@ -119,6 +127,6 @@ def _photos(paths: list[str], folder: Path) -> Iterator[Row]:
     originals = [open_photo(path).resize((500, 375)) for path in sample_photos().values()]
     for at in range(PHOTOS):
         originals[at % len(originals)].rotate(at, Image.Resampling.BILINEAR).save(folder / f"{at}.jpg", quality=90)
-    ours = _cost(_OURS, f"assert len(nbmodel.compare(*paths, {str(folder)!r}).scores) == {PHOTOS}", paths=paths)
-    bare = _cost(_READY, _BARE, paths=paths, files=_saved("resnet18", paths, PHOTOS))
-    yield Row(f"compare outputs, {PHOTOS} photos", "resnet18", ours.seconds, "bare runs", bare.seconds, 1 / 1.25)
+    job = f"assert len(nbmodel.compare(*paths, {str(folder)!r}).scores) == {PHOTOS}"
+    ours, bare = _medians((_OURS, job), (_READY, _BARE), paths=paths, files=_saved("resnet18", paths, PHOTOS))
+    yield Row(f"compare outputs, {PHOTOS} photos", "resnet18", ours, "bare runs", bare, 1 / 1.25)

@@ -49,8 +49,11 @@ class Cost:
     """The peak resident memory of the process and its children together, imports included."""
 
 
-def in_fresh_process(setup: str, job: str) -> Cost | None:
-    """Run `setup` and then `job`, both Python source, in a new interpreter, and time `job`. None if it fails."""
+def in_fresh_process(setup: str, job: str, watch: bool = True) -> Cost | None:
+    """Run `setup` and then `job`, both Python source, in a new interpreter, and time `job`. None if it fails.
+
+    To `watch` its memory takes time from a job that uses every core.
+    """
     with tempfile.TemporaryDirectory() as folder:
         result = f"{folder}/seconds"
         timed = f"import time as _t\n_start = _t.perf_counter()\n{job}\n_took = _t.perf_counter() - _start"
@@ -60,11 +63,11 @@ def in_fresh_process(setup: str, job: str) -> Cost | None:
             [sys.executable, "-c", program], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         )
         peak = 0
-        while process.poll() is None:
+        while watch and process.poll() is None:
             with suppress(psutil.Error):
                 peak = max(peak, sum(p.memory_info().rss for p in (process, *process.children(recursive=True))))
             time.sleep(0.02)
-        if process.returncode:
+        if process.wait():
             return None
         with open(result) as file:
             return Cost(json.load(file), peak / 1e6)
