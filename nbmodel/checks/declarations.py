@@ -9,8 +9,7 @@ from onnx import ValueInfoProto
 
 from nbmodel.checks.registry import check
 from nbmodel.checks.types import type_name
-from nbmodel.formats.foreign import OPAQUE
-from nbmodel.graph import MAIN, Graph, Problem, Scope, Severity, Value, per_graph
+from nbmodel.graph import MAIN, OPAQUE, Graph, Problem, Scope, Severity, Value, per_graph
 from nbmodel.graph.prose import count, quoted, shape_text
 from nbmodel.shapes import Tensor, infer
 from nbmodel.shapes.declare import unsized

@@ -11,13 +11,12 @@ from nbmodel.formats.foreign import (
     FORMAT,
     MALFORMED,
     MISSING,
-    OPAQUE,
     REASON,
     UNKNOWN_OPERAND,
     UNKNOWN_SHAPE,
     is_queue_end,
 )
-from nbmodel.graph import STAND_INS, Graph, Node, Problem, Severity
+from nbmodel.graph import OPAQUE, STAND_INS, Graph, Node, Problem, Severity
 from nbmodel.graph.prose import count, mention, names, quoted, shape_text
 from nbmodel.shapes import infer
 

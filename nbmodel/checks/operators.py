@@ -8,8 +8,7 @@ from functools import cache
 from onnx import AttributeProto, defs
 
 from nbmodel.checks.registry import check
-from nbmodel.formats.foreign import OPAQUE
-from nbmodel.graph import Graph, Node, Problem, Severity
+from nbmodel.graph import OPAQUE, Graph, Node, Problem, Severity
 from nbmodel.graph.prose import count, listing, mention, quoted
 
 RUNTIME_DOMAINS = ("com.microsoft", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.training", "com.ms.")

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from nbmodel.formats.foreign import FAULTS, FORMAT, MALFORMED, MISSING, OPAQUE, REASON, Foreign, UnsupportedError
+from nbmodel.formats.foreign import FAULTS, FORMAT, MALFORMED, MISSING, REASON, Foreign, UnsupportedError
 from nbmodel.formats.stand_ins import MAX_STAND_IN_VALUES, stand_in
-from nbmodel.graph import STAND_INS, Graph, NbmodelError, Severity
+from nbmodel.graph import OPAQUE, STAND_INS, Graph, NbmodelError, Severity
 from nbmodel.graph.limits import MAX_NODES
 from nbmodel.graph.node import Names
 from nbmodel.graph.prose import count, quoted, shape_text

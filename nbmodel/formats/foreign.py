@@ -7,10 +7,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from nbmodel.graph import Node
+from nbmodel.graph import OPAQUE, Node
 
-OPAQUE = "nbmodel.opaque"
-"""The domain of nodes that stand for something that was not translated."""
 MISSING = "MissingValues"
 """The opaque operator that stands for a tensor whose values are neither in the files nor made up."""
 

@@ -9,7 +9,8 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from nbmodel.formats.builder import Builder
-from nbmodel.formats.foreign import OPAQUE, UNKNOWN_OPERAND, Foreign, UnsupportedError
+from nbmodel.formats.foreign import UNKNOWN_OPERAND, Foreign, UnsupportedError
+from nbmodel.graph import OPAQUE
 from nbmodel.graph.weights import Weights, is_external
 from nbmodel.shapes import Tensor
 from nbmodel.shapes.stepwise import Stepper

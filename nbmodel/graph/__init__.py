@@ -3,12 +3,13 @@
 from nbmodel.graph.draft import Change, Draft, edited
 from nbmodel.graph.errors import NbmodelError, WeightsError
 from nbmodel.graph.index import Index, Value
-from nbmodel.graph.node import MAIN, Node, Scope
+from nbmodel.graph.node import MAIN, OPAQUE, Node, Scope
 from nbmodel.graph.problem import Problem, Severity
 from nbmodel.graph.snapshot import STAND_INS, Graph, per_graph
 
 __all__ = [
     "MAIN",
+    "OPAQUE",
     "STAND_INS",
     "Change",
     "Draft",

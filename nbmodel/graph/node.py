@@ -12,6 +12,8 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorPro
 from nbmodel.graph.limits import MAX_NESTING, MAX_NODES, nested_too_deep, too_many_nodes
 
 MAIN = "main"
+OPAQUE = "nbmodel.opaque"
+"""The domain of nodes that stand for something that was not translated."""
 M = TypeVar("M", bound=Message)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from onnx import TypeProto
 
 from nbmodel.graph.errors import NbmodelError
+from nbmodel.graph.node import OPAQUE
 from nbmodel.graph.snapshot import Graph, unknown
 
 Sizes = Mapping[str, Sequence[int]]
@@ -53,6 +54,6 @@ def sized(graph: Graph, sizes: Sizes) -> Graph:
 
 def _sizable(graph: Graph) -> dict[str, TypeProto.Tensor]:
     """The inputs, and what an imported model takes from an operator that has no translation, such as a queue."""
-    opaque = {name for node in graph.main.nodes if node.domain.startswith("nbmodel.") for name in node.outputs}
+    opaque = {name for node in graph.main.nodes if node.domain == OPAQUE for name in node.outputs}
     described = [value for value in graph.main.value_info if value.name in opaque]
     return {value.name: value.type.tensor_type for value in (*graph.inputs, *described)}

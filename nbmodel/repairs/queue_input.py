@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from onnx import TensorProto, helper
 
-from nbmodel.formats.foreign import LIKELY_SHAPE, OPAQUE
-from nbmodel.graph import Draft, Graph, Problem
+from nbmodel.formats.foreign import LIKELY_SHAPE
+from nbmodel.graph import OPAQUE, Draft, Graph, Problem
 from nbmodel.graph.prose import quoted
 from nbmodel.repairs.registry import Edit, Effect, repair
 from nbmodel.repairs.rewiring import drop_orphans, is_used

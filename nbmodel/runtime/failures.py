@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 from onnx import TensorProto
 
-from nbmodel.formats.foreign import OPAQUE, REASON
-from nbmodel.graph import MAIN, Graph, Node
+from nbmodel.formats.foreign import REASON
+from nbmodel.graph import MAIN, OPAQUE, Graph, Node
 from nbmodel.runtime.messages import Feed, Refusal, Settings
 from nbmodel.runtime.parts import input_types, named_nodes, part, with_labels
 from nbmodel.runtime.process import Worker, gist, plain_words

@@ -87,8 +87,8 @@ class LayerStudy:
             a, b = witness.feeds
             feeds = a, {name: a[name] if _is_like(a.get(name), value) else value for name, value in b.items()}
             stages = self.plan.forced(given, feeds)
-            [found] = read_stages(self._worker, stages, [feeds], self._tolerance)
-            readings = {pair: found[pair].difference if pair in found else self._none(pair) for pair in chosen}
+            [read] = read_stages(self._worker, stages, [feeds], self._tolerance)
+            readings = {pair: read[pair].difference if pair in read else self._none(pair) for pair in chosen}
             isolated = self._isolated(chosen, readings, given)
             for pair in isolated:
                 new = readings[pair]

@@ -191,7 +191,8 @@ class Plan:
         The last ones are left out as far as both sides would run one program on the same values.
         """
         apart = {name for name, value in feeds[1].items() if feeds[0].get(name) is not value}
-        stages, needed = [], 0
+        stages: list[Stage] = []
+        needed = 0
         for stage, slice in zip(self.stages, self._slices, strict=True):
             if not (stage.is_twofold and apart.isdisjoint(slice.reads)):
                 own = {pair: given[pair] for pair in stage.pairs if pair in given}

@@ -8,7 +8,7 @@ from typing import Any
 
 from onnx import GraphProto, SparseTensorProto, TypeProto
 
-from nbmodel.graph import Graph, Node, Problem, Scope
+from nbmodel.graph import OPAQUE, Graph, Node, Problem, Scope
 from nbmodel.graph.flow import RANDOM
 from nbmodel.graph.prose import mention
 from nbmodel.shapes.answers import Answer, Answers
@@ -20,7 +20,6 @@ from nbmodel.shapes.result import Constraint
 from nbmodel.shapes.symbols import Symbols
 from nbmodel.shapes.tensor import UNKNOWN, Tensor, declared, shaped
 
-OPAQUE = "nbmodel.opaque"
 MAX_VISITS = 200_000
 """Bodies and functions are visited again for each trip and call. Past this many nodes, and 20 times the model's own,
 they are no longer entered."""
