@@ -92,7 +92,9 @@ class Toolbar(Panel):
             reveal = self.link("See the comparison", self._workbench.show, "Comparison", data_reveal=".nbm-lower")
             return [h.span(".nbm-grow.nbm-clip", title=step)[prose(step)], verdict, reveal]
         if faults := self._faults():
-            return hint(f"{count(faults, 'problem')} found. Red is where a fault shows, and amber is where it starts.")
+            if any(finding.severity == "error" for finding in state.findings or ()):
+                return hint(f"{count(faults, 'problem')} found. Red is where a fault shows, and amber where it starts.")
+            return hint(f"No errors, and {count(faults, 'warning')}.")
         return hint("Click a node for its details. Drag to move, and use the wheel to zoom.")
 
     def _end_diff(self) -> None:

@@ -11,6 +11,7 @@ from tests.browser.graph import Graph
 pytestmark = pytest.mark.browser
 
 WORKBENCH = "import nbmodel\nbench = nbmodel.Workbench(nbmodel.gallery.inception_bn())\nbench"
+SMALL = "import nbmodel\nnbmodel.Workbench(nbmodel.gallery.edge_detector())"
 NOTE_MESSAGES = """() => {
   const { kernel } = jupyterapp.shell.currentWidget.sessionContext.session;
   kernel.anyMessage.connect((_, { direction, msg }) => {
@@ -21,7 +22,8 @@ NOTE_MESSAGES = """() => {
 
 @pytest.fixture(scope="module")
 def notebook(server):
-    yield server.open(WORKBENCH, "other = nbmodel.Workbench(nbmodel.gallery.control_flow())\nother", run=False)
+    other = "other = nbmodel.Workbench(nbmodel.gallery.control_flow())\nother"
+    yield server.open(WORKBENCH, other, SMALL, run=False)
     server.close_notebooks()
 
 
@@ -40,6 +42,14 @@ def graph(notebook):
 
 def is_in_view(graph, id):
     return graph.ask("viewer.camera.sees(scene.centre(item))", id)
+
+
+def test_a_small_model_opens_with_its_symptom_and_its_causes_in_view(notebook):
+    notebook.run(2)
+    graph = Graph(notebook.output(2))
+    graph.wait_for_mark("scales", "error")
+    graph.settle()
+    assert all(is_in_view(graph, id) for id in ("scales", "pool_medium", "pool_coarse"))
 
 
 def test_it_opens_on_the_symptom_and_points_to_the_causes(notebook, graph):

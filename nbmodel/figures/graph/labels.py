@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 BADGE_SIZE = 9.5
 _SPACE = 4
+_TITLE_START = INSET + 12
+HEADING_ROOM = _TITLE_START + LONGEST_HEADING + INSET
 
 
 class Label(NamedTuple):
@@ -140,7 +142,7 @@ def _title(title: str, note: str, width: float, room: float, y: float) -> Iterat
 
 
 def _heading(title: str, note: str) -> Iterator[Label]:
-    left, y = INSET + 12, HEADER / 2
+    left, y = _TITLE_START, HEADER / 2
     title = text.fitted(title, LONGEST_HEADING - 30 * bool(note), TITLE_SIZE, True)
     taken = text.width(title, TITLE_SIZE, True) + _SPACE
     yield Label("−", INSET, y, TITLE_SIZE + 2, "start")

@@ -13,7 +13,7 @@ from nbmodel.figures import theme
 from nbmodel.figures.graph import style
 from nbmodel.figures.graph.collector import collector_paused
 from nbmodel.figures.graph.items import Item
-from nbmodel.figures.graph.labels import Label, Labeller, computed
+from nbmodel.figures.graph.labels import HEADING_ROOM, Label, Labeller, computed
 from nbmodel.figures.graph.overlays import Coloring, Overlay, by_operator
 from nbmodel.figures.graph.scene import HEADER, Scene
 from nbmodel.figures.graph.style import Style
@@ -138,6 +138,7 @@ class Picture:
         return {
             "size": scene.size,
             "header": HEADER,
+            "heading": HEADING_ROOM,
             "font": theme.FONT,
             "ids": [item.id for item in place],
             "tips": [self.tip(item) for item in place],

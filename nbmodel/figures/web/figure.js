@@ -9,8 +9,10 @@ const POSITIONS = ["middle right", "middle center", "middle left"];
 const tenth = (number) => Math.round(number * 10) / 10;
 const escapeTags = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
-// `area` is the rectangle of the scene to draw, `selected` an item or -1, and `lit` a set of items.
-export function figureOf(scene, theme, area, zoom, selected, lit) {
+// `area` is the rectangle of the scene to draw, which reaches past the `camera`'s. `selected` is an item or -1, and
+// `lit` a set of items.
+export function figureOf(scene, theme, area, camera, selected, lit) {
+  const { zoom } = camera;
   const frame = { area, zoom, x: (x) => tenth((x - area.x) * zoom), y: (y) => tenth((y - area.y) * zoom) };
   const items = scene.within(area);
   const [blocks, nodes] = boxShapes(scene, theme, frame, items);
@@ -46,7 +48,7 @@ export function figureOf(scene, theme, area, zoom, selected, lit) {
     yaxis: { visible: false, range: [height, 0] },
     shapes: shapes.filter(({ path }) => path),
   };
-  return { data: [textTrace(scene, theme, frame, new Set(items))], layout };
+  return { data: [textTrace(scene, theme, frame, new Set(items), camera.x)], layout };
 }
 
 function shape(pieces, { fill = "rgba(0,0,0,0)", stroke, width = 0, is_dashed }) {
@@ -119,7 +121,7 @@ function edgeShapes(scene, theme, frame, selected) {
   });
 }
 
-function textTrace(scene, theme, frame, items) {
+function textTrace(scene, theme, frame, items, leftEdge) {
   const textfont = { family: scene.font, size: [], color: [], weight: [] };
   const trace = { type: "scatter", mode: "text", x: [], y: [], text: [], textposition: [], textfont };
   const { labels } = scene,
@@ -133,7 +135,9 @@ function textTrace(scene, theme, frame, items) {
     const size = far ? Math.min(fullSize * frame.zoom, LARGEST_FAR_TEXT) : fullSize * frame.zoom;
     if (size < SMALLEST_TEXT) continue;
     const box = scene.box(item);
-    trace.x.push(frame.x(box.x + x));
+    // The heading of an open block slides along its top, to stay in view.
+    const slide = style.depth === null ? 0 : Math.max(Math.min(leftEdge - box.x, box.w - scene.heading), 0);
+    trace.x.push(frame.x(box.x + x + slide));
     trace.y.push(frame.y(box.y + y + fullSize * 0.1));
     trace.text.push(escapeTags(scene.texts[at / LABEL]));
     trace.textposition.push(POSITIONS[anchor]);

@@ -26,6 +26,13 @@ export class Scene {
     return { x: boxes[at], y: boxes[at + 1], w: boxes[at + 2], h: boxes[at + 3], r: boxes[at + 4] };
   }
 
+  // The smallest rectangle that holds all of `items`.
+  around(items) {
+    const boxes = items.map((item) => this.box(item));
+    const [x, y] = [Math.min(...boxes.map(({ x }) => x)), Math.min(...boxes.map(({ y }) => y))];
+    return { x, y, w: Math.max(...boxes.map((b) => b.x + b.w)) - x, h: Math.max(...boxes.map((b) => b.y + b.h)) - y };
+  }
+
   // The point that stands for an item: its centre, or the middle of an open block's heading.
   centre(item) {
     const { x, y, w, h } = this.box(item);

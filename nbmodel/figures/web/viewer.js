@@ -178,8 +178,20 @@ export class Viewer {
     );
     // A little below the middle, since what leads to a finding tells more than what follows.
     camera.pin(item < 0 ? { x: 0, y: 0 } : scene.centre(item), { x: camera.width / 2, y: camera.height * 0.68 });
+    if (item === scene.start) this.#takeInBeacons();
     camera.snug(scene.size);
     this.isPlaced = true;
+  }
+
+  // A symptom and its causes are shown together, if they can all be read.
+  #takeInBeacons() {
+    const { camera, scene } = this;
+    if (scene.beacons.length < 2) return;
+    const { x, y, w, h } = scene.around(scene.beacons.map(([item]) => item));
+    const zoom = camera.fitting([w, h]);
+    if (zoom < LEAST_OPENING_ZOOM) return;
+    camera.zoom = Math.min(camera.zoom, zoom);
+    camera.pin({ x: x + w / 2, y: y + h / 2 });
   }
 
   #keepPlace(old) {
@@ -264,7 +276,7 @@ export class Viewer {
     // Whole pixels, so that text stays sharp.
     const [dx, dy] = [camera.width, camera.height].map((length) => Math.round(length * OVERSCAN) / zoom);
     const area = { x: camera.x - dx, y: camera.y - dy, w: camera.area.w + 2 * dx, h: camera.area.h + 2 * dy };
-    const { data, layout } = figureOf(scene, theme, area, zoom, this.selected, this.lit);
+    const { data, layout } = figureOf(scene, theme, area, camera, this.selected, this.lit);
     this.Plotly.react(this.plot, data, layout, { staticPlot: true, typesetMath: false });
     this.#drawn = { ...area, zoom };
     this.#shift();
