@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,12 @@ def entrances(graph: Graph, scope: str) -> list[Node]:
     if owner := index.scopes[scope].owner:
         return [index.nodes[owner]]
     return [index.nodes[id] for id in index.position if graph.function_of(index.nodes[id]) is index.scopes[scope]]
+
+
+class Entry(NamedTuple):
+    evaluator: Evaluator
+    scope: Scope
+    known: Values
 
 
 @dataclass(frozen=True)
@@ -70,13 +76,17 @@ class Evaluator:
             raise RunError(f"The function `{scope}` calls itself, which no runtime allows.")
         for node in entrances(self.graph, scope):
             for outer, around in self.visits(feed, self.graph.index.scope_of[node.id], depth + 1):
-                own = outer.graph.index.nodes[node.id]
-                if function := outer.graph.function_of(own):
-                    yield outer._called(own, function, around)
-                else:
-                    yield from ((outer, known) for body, known in outer.entries(own, around) if body.id == scope)
+                entries = outer.entries(outer.graph.index.nodes[node.id], around)
+                yield from ((entry.evaluator, entry.known) for entry in entries if entry.scope.id == scope)
 
-    def _called(self, call: Node, function: Scope, outer: Values) -> tuple[Evaluator, Values]:
+    def entries(self, node: Node, outer: Values) -> Iterator[Entry]:
+        """Each time that `node` runs its function or one of its bodies."""
+        if function := self.graph.function_of(node):
+            yield self._called(node, function, outer)
+        else:
+            yield from (Entry(self, body, known) for body, known in self._bodies(node, outer))
+
+    def _called(self, call: Node, function: Scope, outer: Values) -> Entry:
         index = self.graph.index
         values = self.compute(outer, index.inputs[call.id])
         passed = zip(index.arguments[function.id], index.inputs[call.id], strict=False)
@@ -88,10 +98,10 @@ class Evaluator:
                 if index.root(index.scope_of[node.id]) is function:
                     draft.replace(node, bound_attributes(draft.current(node), attributes))
 
-        return replace(self, graph=edited(self.graph, [bind])), {name: values[key] for name, key in passed if key}
+        inner = replace(self, graph=edited(self.graph, [bind]))
+        return Entry(inner, function, {name: values[key] for name, key in passed if key})
 
-    def entries(self, node: Node, outer: Values) -> Iterator[tuple[Scope, Values]]:
-        """Each body that `node` runs, with what is known on entering it."""
+    def _bodies(self, node: Node, outer: Values) -> Iterator[tuple[Scope, Values]]:
         index = self.graph.index
         captured = [key for body in node.bodies for key in index.captures[body.id] if self.graph.tensor(key) is None]
         values = self.compute(outer, [*index.inputs[node.id], *captured])

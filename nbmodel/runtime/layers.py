@@ -98,7 +98,8 @@ class LayerStudy:
                 if ranked := self._quantized(finite, _cuts(chosen)):
                     self._impacts = self._worker.retrying(partial(self._rank, stages, feeds, ranked))
         first = next((layer for layer in self._layers(chosen).values() if layer.diverges), None)
-        if first and self._a.index.nodes[first.node_ids[0]].bodies:
+        node = self._a.index.nodes[first.node_ids[0]] if first else None
+        if first and node and (node.bodies or self._a.function_of(node)):
             with suppress(RunError, UntappableError):  # Then the owner's output stands for its body.
                 found = (self._inside(first, witness.feeds) for witness in self._witnesses.values())
                 self._inner = next(filter(None, found), ())
@@ -107,17 +108,18 @@ class LayerStudy:
         return Difference(shapes=self._sums[pair].shapes, dtypes=self._sums[pair].dtypes)
 
     def _inside(self, owner: Layer, feeds: Sequence[Feed]) -> Sequence[Layer]:
-        """The layers of the owner's body, in the first run of it that differs, if one of them diverges."""
+        """The layers of the owner's body or function, in the first run of it that differs, if one of them diverges."""
         nodes = [side.graph.index.nodes[id] for side, id in zip(self._sides, owner.node_ids, strict=True)]
         if nodes[0].op != nodes[1].op:
             return ()
         study = None
-        for (left, a), (right, b) in zip(*map(Evaluator.entries, self._sides, nodes, feeds), strict=False):
+        for entries in zip(*map(Evaluator.entries, self._sides, nodes, feeds), strict=False):
+            sides, (left, right), (a, b) = zip(*entries, strict=True)
             if left.attribute != right.attribute:
                 break
             if study is None:
-                inner = self._a.index.order(left.id), self._b.index.order(right.id)
-                study = LayerStudy(self._sides, inner, self._tolerance, self._budget, self._matched)
+                inner = sides[0].graph.index.order(left.id), sides[1].graph.index.order(right.id)
+                study = LayerStudy(sides, inner, self._tolerance, self._budget, self._matched)
                 study.add(study.first_readings((a, b)), (a, b))
             else:
                 study.add(read_stages(self._worker, study.plan.stages, [(a, b)], self._tolerance)[0], (a, b))

@@ -137,7 +137,7 @@ def _non_finite(evaluator: Evaluator, scope: str, known: Values, on: str) -> Ite
         if not is_origin:
             continue
         severity = _severity(graph, key, odd, key in reaching, bool(ranges[key].nans))
-        inner = (p for body, at in evaluator.entries(node, known) for p in _non_finite(evaluator, body.id, at, on))
+        inner = (p for _, body, at in evaluator.entries(node, known) for p in _non_finite(evaluator, body.id, at, on))
         if node.bodies and (problem := next(inner, None)):
             yield Problem(problem.code, problem.message, problem.node, problem.culprits, severity)
             return

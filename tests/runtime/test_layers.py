@@ -288,3 +288,26 @@ def test_a_change_in_a_body_is_named_by_its_own_value(text, factor, value):
     report = compare(a, b, layers=True)
     assert report.first_divergence == value
     assert next(layer for layer in report.layers if layer.differs).name == value
+
+
+OWNERS = {
+    "scan": """g (float[4] start, float[5,4] x) => (float[4] last, float[5,4] y) {
+        last, y = Scan<num_scan_inputs=1, body = b (float[4] s, float[4] row) => (float[4] leaky, float[4] out) {
+            sum = Add(s, row) leaky = LeakyRelu<alpha=SLOPE>(sum) out = Tanh(leaky) }>(start, x) }""",
+    "sequence": """g (float[3,4] x) => (float[3,4] y) {
+        rows = SplitToSequence(x)
+        mapped = SequenceMap<body = b (float[1,4] row) => (float[1,4] out) {
+            flipped = Neg(row) leaky = LeakyRelu<alpha=SLOPE>(flipped) out = Tanh(leaky) }>(rows)
+        y = ConcatFromSequence<axis=0>(mapped) }""",
+    "function": """<ir_version: 10, opset_import: ["": 18, "f": 1]>
+        g (float[3,4] x) => (float[3,4] y) { first = f.Outer<k=0.5>(x) y = f.Outer<k=SLOPE>(first) }
+        <domain: "f", opset_import: ["": 18, "f": 1]> Outer <k> (v) => (w) { m = Neg(v) w = f.Inner<s: float=@k>(m) }
+        <domain: "f", opset_import: ["": 18]> Inner <s> (p) => (out) {
+            leaky = LeakyRelu<alpha: float=@s>(p) out = Tanh(leaky) }""",
+}
+
+
+@pytest.mark.parametrize("owner", OWNERS)
+def test_a_change_is_followed_into_every_kind_of_scope(owner):
+    a, b = (snapshot(OWNERS[owner].replace("SLOPE", slope)) for slope in ("0.1", "0.2"))
+    assert compare(a, b, layers=True).first_divergence == "leaky"
