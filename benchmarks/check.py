@@ -17,11 +17,13 @@ _BIN = Path(sys.executable).parent
 
 def _command(program: str, *arguments: object) -> float:
     def call() -> None:
-        done = subprocess.run([_BIN / program, *map(str, arguments)], capture_output=True, text=True)
+        done = subprocess.run([_BIN / program, *map(str, arguments)], cwd=folder, capture_output=True, text=True)
         assert done.returncode in (0, 1) and "Traceback" not in done.stderr, done.stderr
 
-    call()
-    return seconds(call, repeats=5)
+    # Where its shape inference gives up, Polygraphy leaves a copy of the model in the folder that it runs in.
+    with tempfile.TemporaryDirectory() as folder:
+        call()
+        return seconds(call, repeats=5)
 
 
 def run() -> Iterator[Row]:
