@@ -14,6 +14,7 @@ from nbmodel.formats.detect import HEAD, model_file, text_format
 from nbmodel.formats.onnx.read import read_onnx
 from nbmodel.formats.text import MAX_TEXT_BYTES, decode
 from nbmodel.graph import Graph, NbmodelError
+from nbmodel.graph.collector import collector_paused
 from nbmodel.graph.weights import Source
 
 Readable = str | os.PathLike[str] | bytes | ModelProto
@@ -45,6 +46,7 @@ def resized(graph: Graph, sizes: Sizes) -> Graph:
     return import_again(sizes) if main is graph.main and sizes != graph.sizes else graph.with_sizes(sizes)
 
 
+@collector_paused()
 def _read(source: Source, name: str, path: Path | None, sizes: Sizes) -> Graph:
     format = text_format(source.read(0, HEAD))
     if format is None:

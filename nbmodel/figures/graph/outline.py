@@ -8,12 +8,12 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from nbmodel.figures.graph.collector import collector_paused
 from nbmodel.figures.graph.groups import Grouping
 from nbmodel.figures.graph.items import Item, Kind, Link, block
 from nbmodel.figures.graph.minor import drawn_constants, minor_nodes
 from nbmodel.figures.graph.paths import shared_start
 from nbmodel.graph import Graph, Node, Scope
+from nbmodel.graph.collector import collector_paused
 from nbmodel.graph.node import Names
 
 SMALL_MODEL = 300

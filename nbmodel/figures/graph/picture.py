@@ -11,12 +11,12 @@ import numpy as np
 
 from nbmodel.figures import theme
 from nbmodel.figures.graph import style
-from nbmodel.figures.graph.collector import collector_paused
 from nbmodel.figures.graph.items import Item
 from nbmodel.figures.graph.labels import HEADING_ROOM, Label, Labeller, computed
 from nbmodel.figures.graph.overlays import Coloring, Overlay, by_operator
 from nbmodel.figures.graph.scene import HEADER, Scene
 from nbmodel.figures.graph.style import Style
+from nbmodel.graph.collector import collector_paused
 
 if TYPE_CHECKING:
     from nbmodel.diagnosis import Finding

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nbmodel.figures.graph import text
-from nbmodel.figures.graph.collector import collector_paused
 from nbmodel.figures.graph.items import Item, Link
 from nbmodel.figures.graph.outline import Outline
 from nbmodel.figures.layout import Layout, Pin, Vertex, Wire, lay_out
 from nbmodel.graph import Graph
+from nbmodel.graph.collector import collector_paused
 
 TITLE_SIZE = 12
 DETAIL_SIZE = 10.5

@@ -1,4 +1,4 @@
-"""Python's cycle collector, held off while a picture is built."""
+"""Python's cycle collector, held off while a graph or its picture is built."""
 
 from __future__ import annotations
 
