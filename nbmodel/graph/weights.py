@@ -177,17 +177,7 @@ class Weights:
         return Span(source, int(offset), int(length))
 
     def inline(self, tensor: TensorProto) -> None:
-        """Put the values into `tensor`, in the field where the file had them."""
-        data = self.span(tensor).read()
-        field_number, explicit = _inline_form(location(tensor))
-        del tensor.external_data[:]
-        tensor.ClearField("data_location")
-        if explicit:
-            tensor.data_location = TensorProto.DEFAULT
-        if field_number == TensorProto.RAW_DATA_FIELD_NUMBER:
-            tensor.raw_data = data
-        else:
-            tensor.MergeFromString(varint(field_number << 3 | 2) + varint(len(data)) + data)
+        fill(tensor, self.span(tensor).read())
 
     def array(self, tensor: TensorProto) -> np.ndarray:
         """The values of any tensor."""
@@ -236,6 +226,19 @@ def _inline_form(name: str) -> tuple[int, bool]:
         _, field_number, explicit = name.split("-")
         return int(field_number), explicit == "1"
     return TensorProto.RAW_DATA_FIELD_NUMBER, False
+
+
+def fill(tensor: TensorProto, data: bytes) -> None:
+    """Turn a reference into a tensor that holds `data`, in the field where the file had its values."""
+    field_number, explicit = _inline_form(location(tensor))
+    del tensor.external_data[:]
+    tensor.ClearField("data_location")
+    if explicit:
+        tensor.data_location = TensorProto.DEFAULT
+    if field_number == TensorProto.RAW_DATA_FIELD_NUMBER:
+        tensor.raw_data = data
+    else:
+        tensor.MergeFromString(varint(field_number << 3 | 2) + varint(len(data)) + data)
 
 
 def point_to(tensor: TensorProto, name: str, offset: int, length: int) -> None:

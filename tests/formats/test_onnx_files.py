@@ -17,8 +17,11 @@ from onnx import helper, numpy_helper
 
 import nbmodel
 from nbmodel import NbmodelError
-from nbmodel.formats.onnx import scan
+from nbmodel.formats.onnx import wire
+from nbmodel.formats.onnx.splice import serialized
 from nbmodel.graph.limits import MAX_NESTING
+from nbmodel.graph.snapshot import stored_tensors
+from nbmodel.graph.weights import LARGE, Weights, hold
 from tests.samples import parse, run
 
 WIDTH = 1100  # The matrix passes the size below which a file is simply held in memory.
@@ -67,6 +70,20 @@ def test_load_and_save_gives_the_same_bytes(tmp_path, given_as):
     source = {"path": tmp_path / "in.onnx", "bytes": proto.SerializeToString(), "proto": proto}[given_as]
     nbmodel.load(source).save(tmp_path / "out.onnx")
     assert (tmp_path / "out.onnx").read_bytes() == proto.SerializeToString()
+
+
+def test_weights_are_written_into_every_place_that_can_hold_them():
+    proto, block = rich(), np.arange(600, dtype=np.float32)
+    sparse = helper.make_sparse_tensor(*map(numpy_helper.from_array, (block, np.arange(600)), "vi"), [900])
+    proto.graph.sparse_initializer.append(sparse)
+    proto.functions[0].node.append(helper.make_node("Constant", [], ["unused"], sparse_value=sparse))
+    proto.training_info[0].algorithm.initializer.append(numpy_helper.from_array(-block, "rate"))
+    expected, sources = proto.SerializeToString(), {}
+    inline = [tensor for tensor in stored_tensors(proto) if len(tensor.raw_data) > LARGE and tensor.name != "raw"]
+    for tensor in inline:
+        hold(tensor, sources)
+    assert len(inline) == 7
+    assert b"".join(serialized(proto, inline, Weights(sources))) == expected
 
 
 def test_the_snapshot_holds_no_large_tensor():
@@ -247,7 +264,7 @@ def test_nesting_up_to_the_limit_opens_and_past_it_is_refused():
 
 
 def test_too_many_nodes_are_refused_before_they_are_parsed(monkeypatch):
-    monkeypatch.setattr(scan, "MAX_NODES", 2)
+    monkeypatch.setattr(wire, "MAX_NODES", 2)
     monkeypatch.setattr(onnx.ModelProto, "FromString", None)
     with pytest.raises(NbmodelError, match="nodes, the limit"):
         nbmodel.load(rich())

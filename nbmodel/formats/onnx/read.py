@@ -10,7 +10,8 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto
 
 from nbmodel.formats.impostors import identify
-from nbmodel.formats.onnx.scan import CutShortError, MalformedError, Scan
+from nbmodel.formats.onnx.scan import Scan
+from nbmodel.formats.onnx.wire import CutShortError, MalformedError
 from nbmodel.graph import Graph, NbmodelError, WeightsError
 from nbmodel.graph.limits import MAX_FILE_BYTES, nested_too_deep
 from nbmodel.graph.snapshot import stored_tensors

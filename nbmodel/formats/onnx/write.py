@@ -12,6 +12,7 @@ from onnx import TensorProto
 
 from nbmodel.formats.files import is_stream, replacing
 from nbmodel.formats.onnx.read import read_onnx
+from nbmodel.formats.onnx.splice import serialized
 from nbmodel.graph import Graph, NbmodelError
 from nbmodel.graph.limits import MAX_FILE_BYTES
 from nbmodel.graph.snapshot import stored_tensors
@@ -33,15 +34,15 @@ def write_onnx(graph: Graph, path: Path) -> None:
         else:
             kept.add(location(tensor))
     inline = [tensor for tensor in moved if location(tensor).startswith("#")]
-    if proto.ByteSize() + sum(graph.weights.span(tensor).length for tensor in inline) <= MAX_FILE_BYTES:
-        for tensor in inline:
-            graph.weights.inline(tensor)
-    external, data = [tensor for tensor in moved if is_external(tensor)], _free_name(path, kept)
+    external = [tensor for tensor in moved if not location(tensor).startswith("#")]
+    if proto.ByteSize() + sum(graph.weights.span(tensor).length for tensor in inline) > MAX_FILE_BYTES:
+        inline, external = [], moved
+    data = _free_name(path, kept)
     try:
         with replacing(path) as file:
             if external:
                 _write_data(graph, external, data)
-            file.write(proto.SerializeToString())
+            file.writelines(serialized(proto, inline, graph.weights))
     finally:
         own = {name for name in old_files if re.fullmatch(rf"{re.escape(path.name)}(\.\d+)?\.data", name)}
         if own or external:
